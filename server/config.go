@@ -1,0 +1,104 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"time"
+)
+
+// Config describes a [Limiter]. Every field is optional. The functions in it
+// are called concurrently, on the goroutine that serves the request.
+type Config struct {
+	// Policies are the quotas to enforce. A request must fit every policy that
+	// covers it. None means one policy, "public", of 120 requests a minute.
+	Policies []Policy
+
+	// Store keeps the counts. Nil means a [MemoryStore] of this Limiter's own.
+	Store Store
+
+	// FailClosed answers 503 when the Store fails. By default such a request
+	// is served, with RateLimit-Policy and no counters.
+	FailClosed bool
+
+	// ReportOnly counts, sends the fields and calls the hooks as usual, but
+	// serves every request, whatever FailClosed says.
+	ReportOnly bool
+
+	// Key returns the key that a request counts against, or "" to count it
+	// against the client's address. Nil means the request's bearer token.
+	Key func(*http.Request) string
+
+	// VerifyKey reports whether a key is genuine. A request with any other key
+	// counts against the client's address. Nil accepts every key, so that a
+	// caller gets a fresh quota for each key that it invents.
+	VerifyKey func(r *http.Request, key string) bool
+
+	// TrustedProxies are the peers whose X-Forwarded-For is believed. The
+	// client is the rightmost address in that field that is not one of them.
+	// With none, the field is ignored.
+	TrustedProxies []netip.Prefix
+
+	// IPv6Prefix is the number of leading bits that IPv6 addresses must share
+	// to count as one client. Zero means 64.
+	IPv6Prefix int
+
+	// Spelling selects the parameter names of the RateLimit field.
+	Spelling Spelling
+
+	// ExposeHeaders lets scripts in a browser read the fields and Retry-After,
+	// by adding them to Access-Control-Expose-Headers. It allows no origin:
+	// that is left to CORS middleware, which should wrap the Limiter.
+	ExposeHeaders bool
+
+	// OnDecision, if set, is called once for each policy that counted a
+	// request, before the request is served or refused.
+	OnDecision func(*http.Request, Decision)
+
+	// OnError is called for each request that the Store failed to count. Nil
+	// means a warning through [log/slog], at most once a minute.
+	OnError func(*http.Request, error)
+}
+
+// A Spelling is a choice of parameter names for the RateLimit field, which the
+// IETF draft renamed in its twelfth revision.
+type Spelling int
+
+// The values of [Spelling].
+const (
+	Draft11      Spelling = iota // "public";r=118;t=42, as in drafts -08 to -11
+	Draft12                      // "public";a=118;w=42
+	Draft11And12                 // "public";r=118;t=42;a=118;w=42
+)
+
+// A Decision is what one policy made of one request.
+type Decision struct {
+	Policy string // the policy's name
+	Caller Caller
+
+	// Quota, Remaining and Reset are the figures that the response reports,
+	// Reset before it is rounded up to seconds.
+	Quota, Remaining int64
+	Reset            time.Duration
+
+	// Exceeded reports that the request did not fit this policy.
+	Exceeded bool
+
+	// Refused reports that the request was turned away, by this policy or by
+	// another. It is never set under [Config.ReportOnly].
+	Refused bool
+}
+
+// A ConfigError reports the field that makes a [Config] invalid.
+type ConfigError struct {
+	Field  string // as in "Policies[1].Window"
+	Reason string
+}
+
+func (e *ConfigError) Error() string {
+	return "server: Config." + e.Field + " " + e.Reason
+}
+
+func invalid(field, format string, args ...any) *ConfigError {
+	return &ConfigError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,24 @@
+// Package server is HTTP middleware that counts requests against quotas and
+// tells each caller where it stands, in the IETF RateLimit header fields.
+//
+//	limiter, err := server.New(server.Config{})
+//	...
+//	http.ListenAndServe(addr, limiter.Handler(mux))
+//
+// The zero [Config] allows each bearer key, or else each client address, 120
+// requests a minute, and puts these fields on every response:
+//
+//	RateLimit-Policy: "public";q=120;w=60
+//	RateLimit: "public";r=118;t=42
+//	RateLimit-Limit: 120
+//	RateLimit-Remaining: 118
+//	RateLimit-Reset: 42
+//
+// A request over the limit gets status 429, Retry-After and a problem+json
+// body. The fields are truthful: a caller that spends no more than they say
+// remains is never refused, and one that waits for Retry-After gets in.
+//
+// Counts live in this process unless [Config.Store] says otherwise; package
+// redisstore shares them between replicas. On a public API, also set
+// [Config.VerifyKey], or every invented key gets a quota of its own.
+package server

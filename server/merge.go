@@ -1,0 +1,172 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dunglas/httpsfv"
+)
+
+// mergeFields adds the rate-limit fields of inner, which come from a limiter
+// nearer the handler, to those of outer. The two lists are joined, and the
+// three older fields keep whichever limit is tighter.
+//
+// A name may appear only once in a list, so an inner policy whose name is taken
+// gets a number. The result maps such names, in lower case, to their new ones.
+func mergeFields(outer, inner http.Header) (renamed map[string]string) {
+	outerPolicies, outerLimits := namedItems(outer, fieldPolicy), namedItems(outer, fieldRateLimit)
+	innerPolicies, innerLimits := namedItems(inner, fieldPolicy), namedItems(inner, fieldRateLimit)
+	renamed = renames(slices.Concat(outerPolicies, outerLimits), slices.Concat(innerPolicies, innerLimits))
+
+	// This reads RateLimit in its -07 form, so it comes before that is replaced.
+	if limit, ok := tighter(outer, inner); ok {
+		limit.set(outer)
+	}
+	setList(outer, fieldPolicy, append(outerPolicies, rename(innerPolicies, renamed)...))
+	setList(outer, fieldRateLimit, append(outerLimits, rename(innerLimits, renamed)...))
+	return renamed
+}
+
+// A namedItem is a member of RateLimit or RateLimit-Policy.
+type namedItem struct {
+	name   string
+	params *httpsfv.Params
+}
+
+// count returns the first of the parameters that is a non-negative Integer.
+func (it namedItem) count(keys ...string) (int64, bool) {
+	for _, key := range keys {
+		value, _ := it.params.Get(key)
+		if n, ok := value.(int64); ok && n >= 0 {
+			return n, true
+		}
+	}
+	return 0, false
+}
+
+// namedItems returns the well-formed members of a field. The rest are left
+// out, because one bad member makes a client disregard the whole field.
+func namedItems(h http.Header, field string) []namedItem {
+	list, err := httpsfv.UnmarshalList(h[field])
+	if err != nil {
+		return nil
+	}
+	required := []string{"r", "a"}
+	if field == fieldPolicy {
+		required = []string{"q"}
+	}
+	var items []namedItem
+	seen := make(map[string]bool)
+	for _, member := range list {
+		item, _ := member.(httpsfv.Item)
+		it := namedItem{params: item.Params}
+		switch name := item.Value.(type) {
+		case string:
+			it.name = name
+		case httpsfv.Token:
+			it.name = string(name)
+		default:
+			continue
+		}
+		if _, ok := it.count(required...); ok && !seen[strings.ToLower(it.name)] {
+			seen[strings.ToLower(it.name)] = true
+			items = append(items, it)
+		}
+	}
+	return items
+}
+
+// renames finds an unused name for each inner item that shares an outer one's.
+func renames(outer, inner []namedItem) map[string]string {
+	has := func(items []namedItem, name string) bool {
+		return slices.ContainsFunc(items, func(it namedItem) bool { return strings.EqualFold(it.name, name) })
+	}
+	renamed := make(map[string]string)
+	for _, it := range inner {
+		if !has(outer, it.name) {
+			continue
+		}
+		name := it.name
+		for n := 2; has(outer, name) || has(inner, name); n++ {
+			name = fmt.Sprintf("%s-%d", it.name, n)
+		}
+		renamed[strings.ToLower(it.name)] = name
+	}
+	return renamed
+}
+
+func rename(items []namedItem, renamed map[string]string) []namedItem {
+	for i, it := range items {
+		if name, ok := renamed[strings.ToLower(it.name)]; ok {
+			items[i].name = name
+		}
+	}
+	return items
+}
+
+func setList(h http.Header, field string, items []namedItem) {
+	var list httpsfv.List
+	for _, it := range items {
+		list = append(list, httpsfv.Item{Value: it.name, Params: it.params})
+	}
+	if text, err := httpsfv.Marshal(list); err == nil && text != "" {
+		h[field] = []string{text}
+	}
+}
+
+// longestEmptyReset returns the seconds until the last of the limits that h
+// reports as empty resets, or 0 if there is none.
+func longestEmptyReset(h http.Header) int64 {
+	var longest int64
+	for _, it := range namedItems(h, fieldRateLimit) {
+		remaining, _ := it.count("r", "a")
+		if reset, _ := it.count("t", "w"); remaining == 0 {
+			longest = max(longest, reset)
+		}
+	}
+	return longest
+}
+
+// A soleLimit is the one nameless limit that drafts up to -07 report.
+type soleLimit struct{ quota, remaining, reset int64 }
+
+// tighter returns whichever header's sole limit has less remaining, or with as
+// much, resets later. It reports false if neither has one.
+func tighter(a, b http.Header) (soleLimit, bool) {
+	x, hasX := readSoleLimit(a)
+	y, hasY := readSoleLimit(b)
+	if !hasX || hasY && (y.remaining < x.remaining || y.remaining == x.remaining && y.reset > x.reset) {
+		return y, hasY
+	}
+	return x, true
+}
+
+// readSoleLimit reads the three older fields, or else RateLimit as the
+// dictionary of -07.
+func readSoleLimit(h http.Header) (soleLimit, bool) {
+	var figures [3]int64
+	for i, name := range [...]string{"limit", "remaining", "reset"} {
+		var member httpsfv.Member
+		if list, err := httpsfv.UnmarshalList(h.Values("RateLimit-" + name)); err == nil && len(list) > 0 {
+			member = list[0] // up to -03, policies follow the limit
+		} else if dict, err := httpsfv.UnmarshalDictionary(h[fieldRateLimit]); err == nil {
+			member, _ = dict.Get(name)
+		}
+		item, _ := member.(httpsfv.Item)
+		n, ok := item.Value.(int64)
+		if !ok || n < 0 {
+			return soleLimit{}, false
+		}
+		figures[i] = n
+	}
+	return soleLimit{quota: figures[0], remaining: figures[1], reset: figures[2]}, true
+}
+
+func (l soleLimit) set(h http.Header) {
+	h.Set(fieldLimit, strconv.FormatInt(l.quota, 10))
+	h.Set(fieldRemaining, strconv.FormatInt(l.remaining, 10))
+	h.Set(fieldReset, strconv.FormatInt(l.reset, 10))
+}

@@ -1,0 +1,82 @@
+package server
+
+import (
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+)
+
+// Proxy is [Limiter.Handler] for a reverse proxy, whose upstream may send
+// rate-limit fields of its own. A bare proxy would repeat each field; Proxy
+// merges them, as between stacked limiters, after p.ModifyResponse has run.
+// It does not change p.
+func (l *Limiter) Proxy(p *httputil.ReverseProxy) http.Handler {
+	return l.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if w.Header()[fieldPolicy] == nil {
+			p.ServeHTTP(w, r) // no policy covers the request
+			return
+		}
+		pw := &proxyWriter{ResponseWriter: w, own: w.Header().Clone()}
+		proxy := *p
+		proxy.ModifyResponse = func(resp *http.Response) error {
+			if p.ModifyResponse != nil {
+				if err := p.ModifyResponse(resp); err != nil {
+					return err
+				}
+			}
+			pw.restore()
+			adoptFields(w.Header(), resp)
+			return nil
+		}
+		proxy.ServeHTTP(pw, r)
+	}))
+}
+
+// adoptFields moves an upstream response's rate-limit fields into h.
+func adoptFields(h http.Header, resp *http.Response) {
+	// An upstream refusal has spent from our limits too, and may have emptied one.
+	wait, err := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 64)
+	if err == nil && resp.StatusCode == http.StatusTooManyRequests {
+		resp.Header.Set("Retry-After", strconv.FormatInt(max(wait, longestEmptyReset(h)), 10))
+	}
+
+	if resp.Header[fieldPolicy] != nil || resp.Header[fieldRateLimit] != nil || resp.Header[fieldLimit] != nil {
+		mergeFields(h, resp.Header)
+	}
+	for _, name := range fieldNames {
+		delete(resp.Header, name)
+	}
+}
+
+// A proxyWriter keeps the header through an interim response, such as 100
+// Continue, after which a ReverseProxy clears it.
+type proxyWriter struct {
+	http.ResponseWriter
+	own     http.Header // as it was before the proxy ran
+	cleared bool
+}
+
+func (w *proxyWriter) WriteHeader(status int) {
+	if status < http.StatusOK {
+		w.cleared = true
+	} else {
+		w.restore()
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *proxyWriter) restore() {
+	if !w.cleared {
+		return
+	}
+	w.cleared = false
+	h := w.Header()
+	for name, values := range w.own {
+		if h[name] == nil {
+			h[name] = values
+		}
+	}
+}
+
+// Unwrap lets the proxy flush and hijack through [http.ResponseController].
+func (w *proxyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
