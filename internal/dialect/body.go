@@ -1,0 +1,108 @@
+package dialect
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/ratepace/ratepace/internal/peek"
+)
+
+// A cause is what an error's body gives as the reason.
+type cause uint8
+
+const (
+	causeUnstated   cause = iota // no body, or none that can be read
+	causeGeneric                 // only the name of the status
+	causeOther                   // nothing to do with limits
+	causeHinted                  // perhaps a limit, if the headers agree
+	causeRate                    // a rate limit, in so many words
+	causeSecondary               // GitHub's secondary limit
+	causeMonthly                 // a monthly quota
+	causeHopeless                // no credit, or a call larger than the whole quota
+	causeContention              // Stripe's lock timeout, a 429 that is no limit
+)
+
+// phrases are tried in order on a message in lower case, with spaces for its
+// hyphens and underscores. An optional space also serves codes in camel case.
+var phrases = []struct {
+	cause   cause
+	pattern *regexp.Regexp
+}{
+	{causeContention, regexp.MustCompile(`(?m)^lock timeout$`)},
+	{causeHopeless, regexp.MustCompile(
+		`insufficient (quota|credits?|balance)|spend(ing)? (limit|cap) (reached|exceeded)|billing hard limit|request too large`)},
+	{causeMonthly, regexp.MustCompile(
+		`(exceeded|reached|exhausted|hit|used up) (your |the )?monthly|monthly( \w+){1,5} (exceeded|reached|exhausted)`)},
+	{causeSecondary, regexp.MustCompile(`secondary rate limit|abuse detection mechanism`)},
+	{causeRate, regexp.MustCompile(
+		`(rate|request|call) ?limit( has been| was| is)? ?(exceeded|reached|hit\b)|(exceeded|reached|hit) (\w+ ){0,3}rate ?limit\b` +
+			`|(?m:^)(rate ?limited|throttl(ed|ing))$|(are|been|being|was) (rate ?limited|throttled)|throttling ?exception` +
+			`|too ?many ?requests|(?m:^)rate exceeded|problem types#(quota exceeded|abnormal usage)`)},
+	{causeHinted, regexp.MustCompile(
+		`rate ?limit|quota|throttl|too (fast|often)|slow down|banned|limit ?(exceeded|reached)|(retry|try again) (after|in|later)`)},
+}
+
+var (
+	// explanation matches the members of a JSON error that say what went wrong,
+	// and not those that repeat the request. Unlike a decoder, it needs neither
+	// the whole body nor its schema.
+	explanation = regexp.MustCompile(
+		`"\w*(?:message|msg|code|type|errors?|reason|title|detail|description|status)"\s*:\s*\[?\s*"((?:[^"\\]|\\.)*)`)
+	// quotation matches the caller's own input, where a message cites it.
+	quotation = regexp.MustCompile(`\\".*?\\"|\B'.*?'\B`)
+)
+
+// cause looks at the start of the body for the reason of an error.
+func (r *reply) cause() cause {
+	message := message(r.bodyPrefix())
+	if message == "" {
+		return causeUnstated
+	}
+	for _, p := range phrases {
+		if p.pattern.MatchString(message) {
+			return p.cause
+		}
+	}
+	if strings.EqualFold(message, http.StatusText(r.resp.StatusCode)) {
+		return causeGeneric
+	}
+	return causeOther
+}
+
+// message returns the text of an error's body, in the form that phrases expect.
+func message(body []byte) string {
+	text := strings.ToLower(strings.TrimSpace(strings.TrimPrefix(string(body), "\ufeff")))
+	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		var lines []string
+		for _, match := range explanation.FindAllStringSubmatch(text, -1) {
+			lines = append(lines, quotation.ReplaceAllString(match[1], "''"))
+		}
+		if lines != nil || len(text) <= len("{}") {
+			text = strings.Join(lines, "\n")
+		} else {
+			text = "unknown" // it says something, though not where errors usually do
+		}
+	}
+	return strings.NewReplacer("_", " ", "-", " ").Replace(text)
+}
+
+// bodyPrefix returns the start of the body. It is still compressed if the caller
+// set Accept-Encoding itself, as a reverse proxy does.
+func (r *reply) bodyPrefix() []byte {
+	switch strings.ToLower(r.value("content-encoding")) {
+	case "", "identity":
+		return peek.Body(r.resp, maxBodyBytes)
+	case "gzip", "x-gzip":
+		unzipped, err := gzip.NewReader(bytes.NewReader(peek.Body(r.resp, maxBodyBytes)))
+		if err != nil {
+			return nil
+		}
+		prefix, _ := io.ReadAll(io.LimitReader(unzipped, maxBodyBytes)) // a prefix ends in an error
+		return prefix
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package dialect
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/ratepace/ratepace/pacer"
+)
+
+// An exception says what an API's headers mean beyond what they state. It goes
+// by their shape and not by the host, so it holds behind a proxy too.
+type exception struct {
+	// A family matches if it meets each condition that is set.
+	vendor  string
+	roles   roleSet // it has all of these
+	reset   syntax
+	hasUnit bool // its name says what is counted
+	hasName bool // it is not a plain trio
+
+	// What then holds for its limit.
+	refill    pacer.Refill
+	precision time.Duration
+	narrow    bool
+	except    string // the one name that is not narrow
+	partition func(path string) string
+}
+
+var exceptions = []exception{
+	// Anthropic
+	{vendor: "anthropic", refill: pacer.RefillContinuous},
+	// Discord
+	{
+		roles:  1<<roleBucket | 1<<roleResetAfter,
+		refill: pacer.RefillAtReset, precision: time.Millisecond, narrow: true, partition: majorParameter,
+	},
+	// GitHub
+	{roles: 1 << roleResource, reset: instant, refill: pacer.RefillAtReset},
+	{roles: 1 << roleResource, narrow: true, except: "core"},
+	// GitLab
+	{roles: 1 << roleObserved, refill: pacer.RefillAtReset},
+	// OpenAI and Groq
+	{reset: duration, hasUnit: true, refill: pacer.RefillContinuous, precision: time.Millisecond},
+	// Shopify
+	{vendor: "shopify", refill: pacer.RefillContinuous},
+	// Zendesk's endpoints
+	{vendor: "zendesk", hasName: true, narrow: true},
+}
+
+// applyExceptions adds to l what is known of the API that sent f.
+func (r *reply) applyExceptions(f *family, l *pacer.Limit) {
+	if f.stated.has(roleResource) && r.fromAzureDevOps() {
+		l.Name = "" // text for display, which may change
+		return
+	}
+	for i := range exceptions {
+		e := &exceptions[i]
+		if !e.matches(f) {
+			continue
+		}
+		l.Refill = cmp.Or(e.refill, l.Refill)
+		l.Precision = cmp.Or(e.precision, l.Precision)
+		l.Narrow = l.Narrow || e.narrow && l.Name != e.except
+		if req := r.resp.Request; e.partition != nil && req != nil && req.URL != nil {
+			l.Partition = label(e.partition(req.URL.Path))
+		}
+	}
+}
+
+func (e *exception) matches(f *family) bool {
+	return f.stated&e.roles == e.roles &&
+		(e.vendor == "" || e.vendor == f.vendor) &&
+		(e.reset == unstated || e.reset == f.reset.syntax) &&
+		(!e.hasUnit || f.unit != "") &&
+		(!e.hasName || f.label != "")
+}
+
+// majorParameter returns the channel, guild or webhook in a Discord path, each
+// of which has its own count in a bucket. A webhook's token is left out.
+func majorParameter(path string) string {
+	var previous string
+	for segment := range strings.SplitSeq(path, "/") {
+		if previous == "channels" || previous == "guilds" || previous == "webhooks" {
+			if _, isID := number(segment); isID {
+				return segment
+			}
+		}
+		previous = segment
+	}
+	return ""
+}
+
+// fromAzureDevOps tells its X-RateLimit-Resource from GitHub's, which is always
+// one lower-case word.
+func (r *reply) fromAzureDevOps() bool {
+	resource := r.value("x-ratelimit-resource")
+	return resource != "" && (r.value("x-ratelimit-delay") != "" ||
+		strings.ContainsFunc(resource, func(c rune) bool { return c == ' ' || 'A' <= c && c <= 'Z' }))
+}
+
+func (r *reply) fromGitHub() bool {
+	return r.value("x-ratelimit-resource") != "" && !r.fromAzureDevOps()
+}
+
+// refusedGlobally reports whether Discord or Stripe says that a refusal covers
+// every route.
+func (r *reply) refusedGlobally() bool {
+	return strings.EqualFold(r.value("x-ratelimit-global"), "true") ||
+		strings.EqualFold(r.value("x-ratelimit-scope"), "global") ||
+		strings.HasPrefix(r.value("stripe-rate-limited-reason"), "global-")
+}
+
+// repairPolicy makes a valid field of Hugging Face's RateLimit-Policy, which
+// puts the algorithm before the name: "fixed window";"api";q=1000;w=300.
+func repairPolicy(lines []string) []string {
+	return []string{strings.ReplaceAll(strings.Join(lines, ","), `"fixed window";"`, `"`)}
+}

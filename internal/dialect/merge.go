@@ -1,0 +1,165 @@
+package dialect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ratepace/ratepace/pacer"
+)
+
+// resetSlack is how far two statements of one reset may differ by rounding.
+const resetSlack = 2 * time.Second
+
+// A claim is one description of a limit. A reply often has several of the same
+// limit, to suit clients of different ages. Its Unit is empty if unstated.
+type claim struct {
+	pacer.Limit
+	named bool   // it is a named item of the IETF fields
+	reset syntax // how Reset was written
+}
+
+func (c *claim) setReset(w wait) {
+	c.Reset, c.Precision, c.reset, c.HasReset = w.length, w.precision, w.syntax, w.syntax != unstated
+}
+
+// limits returns the limits that the reply describes, each once.
+func (r *reply) limits() []pacer.Limit {
+	var (
+		claimRoom  [4]claim
+		familyRoom [4]family
+	)
+	claims := r.standard(claimRoom[:0])
+	families := r.families(familyRoom[:0])
+	for i := range families {
+		if c, ok := r.claim(&families[i]); ok {
+			claims = append(claims, c)
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+
+	// Equal counts are better evidence than equal quotas, so they pair off first.
+	claims = merge(keepTightest(claims, 4*maxLimits), sameCount)
+	claims = merge(claims, samePolicy)
+	claims = keepTightest(claims, maxLimits)
+
+	limits := make([]pacer.Limit, 0, len(claims))
+	for _, c := range claims {
+		c.Unit = cmp.Or(c.Unit, requests)
+		c.Cost = cmp.Or(c.Cost, costIn(c.Unit, families))
+		i := slices.IndexFunc(limits, func(l pacer.Limit) bool { return sameIdentity(l, c.Limit) })
+		if i < 0 {
+			limits = append(limits, c.Limit)
+		} else if byTightness(c.Limit, limits[i]) < 0 {
+			limits[i] = c.Limit
+		}
+	}
+	return limits
+}
+
+// merge folds each claim into the first earlier one that is the same limit.
+func merge(claims []claim, same func(a, b claim) bool) []claim {
+	merged := claims[:0]
+	for _, c := range claims {
+		if i := slices.IndexFunc(merged, func(m claim) bool { return compatible(&m, &c) && same(m, c) }); i >= 0 {
+			merged[i].absorb(&c)
+		} else {
+			merged = append(merged, c)
+		}
+	}
+	return merged
+}
+
+// compatible reports whether nothing that a and b state shows them to differ.
+func compatible(a, b *claim) bool {
+	// A named item may well have a twin that states less, or is named by its
+	// period. Between families, a name or a unit is there to tell them apart.
+	twins := a.named != b.named
+	comparableResets := a.HasReset && b.HasReset && (a.reset == instant) == (b.reset == instant)
+	return agree(a.Quota, b.Quota) && agree(a.Window, b.Window) && agree(a.Partition, b.Partition) &&
+		(twins || agree(a.Name, b.Name) && a.Narrow == b.Narrow && !a.named) &&
+		(twins && agree(a.Unit, b.Unit) || cmp.Or(a.Unit, requests) == cmp.Or(b.Unit, requests)) &&
+		(!comparableResets || (a.Reset-b.Reset).Abs() <= resetSlack)
+}
+
+// agree reports whether two values are equal or one is not reported.
+func agree[T comparable](a, b T) bool {
+	var zero T
+	return a == b || a == zero || b == zero
+}
+
+func sameCount(a, b claim) bool {
+	return a.HasRemaining && b.HasRemaining && a.Remaining == b.Remaining
+}
+
+// samePolicy reports whether one claim is a policy with no count, which could
+// govern the other.
+func samePolicy(a, b claim) bool {
+	window := max(a.Window, b.Window)
+	return a.Quota == b.Quota && (!a.HasRemaining || !b.HasRemaining) &&
+		(window == 0 || max(a.relativeReset(), b.relativeReset()) <= window+resetSlack)
+}
+
+// relativeReset returns Reset unless it rests on a clock, which may be wrong.
+func (c *claim) relativeReset() time.Duration {
+	if c.reset == instant {
+		return 0
+	}
+	return c.Reset
+}
+
+// absorb fills in what c leaves out from another claim of the same limit.
+func (c *claim) absorb(other *claim) {
+	c.Name = cmp.Or(c.Name, other.Name)
+	c.Unit = cmp.Or(c.Unit, other.Unit)
+	c.Partition = cmp.Or(c.Partition, other.Partition)
+	c.Quota = cmp.Or(c.Quota, other.Quota)
+	c.Window = cmp.Or(c.Window, other.Window)
+	c.Refill = cmp.Or(c.Refill, other.Refill)
+	c.Cost = cmp.Or(c.Cost, other.Cost)
+	c.Narrow = c.Narrow || other.Narrow
+	if !c.HasRemaining {
+		c.Remaining, c.HasRemaining = other.Remaining, other.HasRemaining
+	}
+	if c.reset <= instant && other.reset > c.reset {
+		c.setReset(wait{other.Reset, other.Precision, other.reset})
+	}
+}
+
+// costIn returns what the headers say that the request cost in the given unit.
+func costIn(unit string, families []family) float64 {
+	for i := range families {
+		if f := &families[i]; f.cost > 0 && cmp.Or(f.unit, requests) == unit && (f.stem != "" || f.unit != "") {
+			return f.cost
+		}
+	}
+	return 0
+}
+
+// keepTightest returns claims, or if there are more than n, the n with least left.
+func keepTightest(claims []claim, n int) []claim {
+	if len(claims) <= n {
+		return claims
+	}
+	slices.SortStableFunc(claims, func(a, b claim) int { return byTightness(a.Limit, b.Limit) })
+	return claims[:n]
+}
+
+// byTightness orders limits by what they have left, and uncounted ones last.
+func byTightness(a, b pacer.Limit) int {
+	switch {
+	case a.HasRemaining == b.HasRemaining:
+		return cmp.Or(cmp.Compare(a.Remaining, b.Remaining), cmp.Compare(b.Reset, a.Reset), cmp.Compare(a.Quota, b.Quota))
+	case a.HasRemaining:
+		return -1
+	}
+	return 1
+}
+
+// sameIdentity reports whether the pacer would take a and b for one limit.
+func sameIdentity(a, b pacer.Limit) bool {
+	return a.Name == b.Name && a.Unit == b.Unit && a.Partition == b.Partition && a.Window == b.Window &&
+		(a.Name != "" || a.Quota == b.Quota)
+}

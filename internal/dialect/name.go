@@ -1,0 +1,234 @@
+package dialect
+
+import (
+	"cmp"
+	"strings"
+	"time"
+)
+
+// A role is what a header tells about its limit. Where a name has words for
+// several, as X-Quota-Limit-Remaining does, the last in this list wins.
+type role uint8
+
+const (
+	roleNone  role = iota
+	roleTally      // means roleUsed, but yields to every other word
+	roleWindow
+	roleQuota
+	roleUsed
+	roleObserved // GitLab's word for roleUsed
+	roleRemaining
+	roleReset
+	roleResetAfter
+	roleFillRate
+	roleCost
+	rolePolicy
+	roleName
+	roleResource
+	roleBucket
+	roleUnrelated // the header is about something else
+)
+
+// A roleSet has one bit for each role in it.
+type roleSet uint32
+
+func (s roleSet) has(r role) bool { return s&(1<<r) != 0 }
+
+// A word is what one word of a header's name means.
+type word struct {
+	marker bool // shows that the header is about a rate limit
+	scope  bool // says whom or what a limit covers, so is no vendor's name
+	role   role
+	unit   string
+}
+
+const (
+	requests   = "requests"
+	tokens     = "tokens"
+	concurrent = "concurrent-requests"
+)
+
+// vocabulary holds the words of header names, apart from [periods].
+var vocabulary = index(map[string]word{
+	"x per of in at info": {},
+
+	"ratelimit ratelimits ratelimiting ratelimiter throttle throttling": {marker: true},
+	"tokenlimit ratelimitbysize":                                        {marker: true, unit: tokens},
+
+	"limit quota max maximum total allowed capacity": {role: roleQuota},
+	"remaining remain remains left available":        {role: roleRemaining},
+	"used usage consumed spent":                      {role: roleUsed},
+	"count current":                                  {role: roleTally},
+	"observed":                                       {role: roleObserved},
+	"reset resets resettime resetat expiry expires":  {role: roleReset},
+	"after resetafter":                               {role: roleResetAfter},
+	"window period interval duration renewalperiod":  {role: roleWindow},
+	"fillrate":       {role: roleFillRate},
+	"cost increment": {role: roleCost},
+	"policy":         {role: rolePolicy},
+	"name":           {role: roleName},
+	"resource":       {role: roleResource},
+	"bucket":         {role: roleBucket},
+
+	// Atlassian's beta limits are not enforced, and Anthropic's priority tier
+	// overflows into the standard one.
+	"retry beta priority page pagination storage disk": {role: roleUnrelated},
+
+	"requests request req reqs calls call api": {unit: requests},
+	"tokens token":           {unit: tokens},
+	"bytes":                  {unit: "content-bytes"},
+	"characters chars":       {unit: "characters"},
+	"complexity":             {unit: "complexity"},
+	"images":                 {unit: "images"},
+	"pages":                  {unit: "pages"},
+	"concurrent concurrency": {unit: concurrent},
+	"concurrentlimit":        {unit: concurrent, role: roleQuota},
+	"concurrentremaining":    {unit: concurrent, role: roleRemaining},
+
+	"user app application method endpoint route ip key client account org organization": {scope: true},
+	"project tenant team workspace global burst sustained read write search media":      {scope: true},
+})
+
+// periods holds the words for lengths of time.
+var periods = index(map[string]time.Duration{
+	"ms millis millisecond milliseconds": time.Millisecond,
+	"s sec secs second seconds secondly": time.Second,
+	"m min mins minute minutes minutely": time.Minute,
+	"h hr hour hours hourly":             time.Hour,
+	"d day days daily":                   day,
+	"week weeks weekly":                  7 * day,
+	"month months monthly":               month,
+	"year years yearly":                  365 * day,
+})
+
+// index gives each of the space-separated synonyms in a key its own entry.
+func index[V any](groups map[string]V) map[string]V {
+	m := make(map[string]V)
+	for synonyms, v := range groups {
+		for s := range strings.FieldsSeq(synonyms) {
+			m[s] = v
+		}
+	}
+	return m
+}
+
+// A subject is what the headers of one family have in common.
+type subject struct {
+	stem   string        // the name up to its marker, as "x-rate-limit"; empty if it has none
+	vendor string        // a leading word that is not in the vocabulary
+	label  string        // the words that tell it from its siblings, as "user-24hour"
+	unit   string        // empty if the name does not say
+	period time.Duration // the window that the name states
+}
+
+// A name is the meaning of a header's name.
+type name struct {
+	subject
+	role    role
+	scale   time.Duration // the unit of a bare number, if the value is a time
+	strange bool          // the label has a word that is not in the vocabulary
+}
+
+// parseName reads a lower-case header name word by word, in any order.
+func parseName(s string) name {
+	var (
+		n       name
+		bounded bool // a "limit" or "quota" has stood in for the marker
+		timed   bool // a word says that the value is a time
+	)
+	for rest := s; rest != ""; {
+		var text string
+		text, rest = cutWord(rest)
+		next, afterNext := cutWord(rest)
+		w, known := vocabulary[text]
+		switch {
+		case text == "rate" && (next == "limit" || next == "limits"):
+			w, rest = word{marker: true}, afterNext
+		case (text == "limit" || text == "quota") && n.stem == "" && !bounded:
+			bounded = true
+			continue
+		case known:
+		case text == "time":
+			timed = true
+		case qualifiesUnit(text, next):
+			w, rest = word{unit: text + "-" + cmp.Or(vocabulary[next].unit, next)}, afterNext
+		case periods[text] != 0 && (strings.HasSuffix(text, "s") || text == "sec" && n.role == roleReset):
+			n.scale = periods[text]
+		case isCount(text) && periods[next] != 0:
+			text, rest = text+next, afterNext
+			fallthrough
+		case isPeriod(text):
+			n.period, _ = length(text, time.Second)
+			n.label = join(n.label, text)
+		case strings.HasSuffix(text, "ratelimit"):
+			text, w = strings.TrimSuffix(text, "ratelimit"), word{marker: true, scope: true}
+		case n.stem == "" && n.vendor == "" && !bounded && n.role == roleNone:
+			n.vendor = text
+		default:
+			n.label, n.strange = join(n.label, text), true
+		}
+		if w.scope {
+			n.label = join(n.label, text)
+		}
+		if w.marker && n.stem == "" {
+			n.stem = strings.TrimRight(s[:len(s)-len(rest)], "-_")
+		}
+		if w.unit != "" && (n.unit == "" || n.unit == requests) {
+			n.unit = w.unit
+		}
+		n.role = max(n.role, w.role)
+	}
+
+	switch {
+	case n.role == roleTally:
+		n.role = roleUsed
+	case n.role == roleRemaining && (timed || n.scale != 0):
+		n.role = roleReset // the time remaining
+	case n.role == roleNone && n.unit == "complexity" && n.stem == "" && !bounded:
+		n.role = roleCost // Linear's X-Complexity
+	case n.role == roleNone && n.stem == "" && !bounded, n.role == roleNone && (timed || n.scale != 0):
+		n.role = roleUnrelated
+	}
+	n.scale = cmp.Or(n.scale, time.Second)
+	return n
+}
+
+// cutWord splits s around its first hyphen or underscore.
+func cutWord(s string) (word, rest string) {
+	for i := range len(s) {
+		if s[i] == '-' || s[i] == '_' {
+			return s[:i], s[i+1:]
+		}
+	}
+	return s, ""
+}
+
+// qualifiesUnit reports whether two words make one unit, as in "input-tokens".
+func qualifiesUnit(first, second string) bool {
+	switch first {
+	case "input", "output", "ocr":
+		unit := vocabulary[second].unit
+		return unit != "" && unit != requests
+	case "audio", "video":
+		return periods[second] != 0
+	}
+	return false
+}
+
+func isCount(s string) bool {
+	_, ok := count(s)
+	return ok
+}
+
+// isPeriod reports whether s is a word such as "minute" or "24hour".
+func isPeriod(s string) bool {
+	_, rest := cutNumber(s)
+	return len(s) > 1 && periods[rest] != 0
+}
+
+func join(label, word string) string {
+	if label == "" {
+		return word
+	}
+	return label + "-" + word
+}

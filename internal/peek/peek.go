@@ -1,0 +1,126 @@
+// Package peek looks at the start of a response body without taking it from
+// the caller.
+package peek
+
+import (
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	patience      = time.Second // the longest that one call of Body waits
+	chunkSize     = 4 << 10
+	maxEmptyReads = 100 // as in bufio: a reader this idle is making no progress
+)
+
+// Body returns up to limit bytes from the start of what is unread in resp.Body,
+// and replaces resp.Body with a body that still yields all of it, followed by
+// any read error. The caller must not modify the result.
+//
+// Body returns what it has after a second, or when the request is canceled.
+// It may be called again, with any limit. On reaching the end it closes the
+// original body, which frees the connection; otherwise closing resp.Body does,
+// and thereby ends any read that Body left waiting.
+func Body(resp *http.Response, limit int) []byte {
+	if resp.Body == nil || resp.Body == http.NoBody || limit <= 0 {
+		return nil
+	}
+	b, ok := resp.Body.(*body)
+	if !ok {
+		b = &body{src: resp.Body, closeSrc: sync.OnceValue(resp.Body.Close)}
+		resp.Body = b
+	}
+	var canceled <-chan struct{}
+	if resp.Request != nil {
+		canceled = resp.Request.Context().Done()
+	}
+	b.fill(limit, canceled)
+	n := min(limit, len(b.ahead))
+	return b.ahead[:n:n]
+}
+
+// A body replays what was read ahead and then reads on. Like the bodies of
+// net/http, it may be closed during a Read.
+type body struct {
+	src      io.Reader
+	closeSrc func() error
+	closed   atomic.Bool
+
+	ahead   []byte     // taken from src and not yet given to the caller
+	err     error      // what src returned after those bytes
+	pending chan chunk // non-nil while a read of src is under way
+}
+
+// A chunk is the outcome of one read.
+type chunk struct {
+	data []byte
+	err  error
+}
+
+// fill reads ahead until it holds limit bytes, src ends or patience runs out.
+func (b *body) fill(limit int, canceled <-chan struct{}) {
+	timeout := time.NewTimer(patience)
+	defer timeout.Stop()
+	for empty := 0; len(b.ahead) < limit && b.err == nil && empty < maxEmptyReads; {
+		if b.pending == nil {
+			b.pending = startRead(b.src, min(limit-len(b.ahead), chunkSize))
+		}
+		select {
+		case c := <-b.pending:
+			b.keep(c)
+			if len(c.data) == 0 {
+				empty++
+			}
+		case <-timeout.C:
+			return
+		case <-canceled:
+			return
+		}
+	}
+}
+
+// startRead reads once in the background, since a Read cannot be interrupted
+// without closing the body.
+func startRead(r io.Reader, size int) chan chunk {
+	done := make(chan chunk, 1)
+	go func() {
+		buf := make([]byte, size)
+		n, err := r.Read(buf)
+		done <- chunk{buf[:n], err}
+	}()
+	return done
+}
+
+// keep records the outcome of the pending read.
+func (b *body) keep(c chunk) {
+	b.ahead, b.err, b.pending = append(b.ahead, c.data...), c.err, nil
+	if c.err == io.EOF {
+		_ = b.closeSrc() // Close reports the error
+	}
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	if len(b.ahead) == 0 && b.pending != nil {
+		b.keep(<-b.pending)
+	}
+	switch {
+	case len(b.ahead) > 0:
+		n := copy(p, b.ahead)
+		b.ahead = b.ahead[n:]
+		return n, nil
+	case b.err != nil:
+		return 0, b.err
+	}
+	return b.src.Read(p)
+}
+
+func (b *body) Close() error {
+	b.closed.Store(true)
+	return b.closeSrc()
+}

@@ -1,0 +1,24 @@
+package ratepace
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/ratepace/ratepace/internal/dialect"
+	"github.com/ratepace/ratepace/pacer"
+)
+
+// Parse reports what resp, received at now, says about rate limits. It reads
+// every generation of the IETF RateLimit fields, the many spellings of
+// X-RateLimit-*, and Retry-After; docs/apis.md has the grammar.
+//
+// Parse never fails. It ignores values that are malformed, absurd or oversized,
+// and the counts on a cached reply. It measures instants against the reply's
+// Date, and against now only when there is none.
+//
+// Some 4xx replies can be told from a refusal only by their body. Parse then
+// reads up to 8 KiB, for at most a second, and replaces resp.Body with one that
+// still yields every byte.
+func Parse(resp *http.Response, now time.Time) pacer.Reading {
+	return dialect.Read(resp, now)
+}
