@@ -21,8 +21,8 @@ const (
 	causeHinted                  // perhaps a limit, if the headers agree
 	causeRate                    // a rate limit, in so many words
 	causeSecondary               // GitHub's secondary limit
-	causeMonthly                 // a monthly quota
-	causeHopeless                // no credit, or a call larger than the whole quota
+	causeSpent                   // a monthly quota, or prepaid credit
+	causeHopeless                // a billing limit, or a call larger than the whole quota
 	causeContention              // Stripe's lock timeout, a 429 that is no limit
 )
 
@@ -32,18 +32,34 @@ var phrases = []struct {
 	cause   cause
 	pattern *regexp.Regexp
 }{
-	{causeContention, regexp.MustCompile(`(?m)^lock timeout$`)},
-	{causeHopeless, regexp.MustCompile(
-		`insufficient (quota|credits?|balance)|spend(ing)? (limit|cap) (reached|exceeded)|billing hard limit|request too large`)},
-	{causeMonthly, regexp.MustCompile(
-		`(exceeded|reached|exhausted|hit|used up) (your |the )?monthly|monthly( \w+){1,5} (exceeded|reached|exhausted)`)},
-	{causeSecondary, regexp.MustCompile(`secondary rate limit|abuse detection mechanism`)},
-	{causeRate, regexp.MustCompile(
-		`(rate|request|call) ?limit( has been| was| is)? ?(exceeded|reached|hit\b)|(exceeded|reached|hit) (\w+ ){0,3}rate ?limit\b` +
-			`|(?m:^)(rate ?limited|throttl(ed|ing))$|(are|been|being|was) (rate ?limited|throttled)|throttling ?exception` +
-			`|too ?many ?requests|(?m:^)rate exceeded|problem types#(quota exceeded|abnormal usage)`)},
-	{causeHinted, regexp.MustCompile(
-		`rate ?limit|quota|throttl|too (fast|often)|slow down|banned|limit ?(exceeded|reached)|(retry|try again) (after|in|later)`)},
+	{causeContention, anyOf(`^lock timeout$`)},
+	{causeHopeless, anyOf(`^insufficient quota$`, `spend limit reached`, `billing hard limit`, `request too large`)},
+	{causeSpent, anyOf(
+		`(exceeded|reached|exhausted|hit|used up) (your |the )?monthly`,
+		`monthly( \w+){1,5} (exceeded|reached|exhausted)`,
+		`insufficient (credit|balance)`,
+	)},
+	{causeSecondary, anyOf(`secondary rate limit`, `abuse detection mechanism`)},
+	{causeRate, anyOf(
+		`rate ?limit( has been| was| is)? ?(exceeded|reached|hit\b)`,
+		`(exceeded|reached|hit) (\w+ ){0,3}rate ?limit\b`,
+		`(^|are |been |being |was )(rate ?limited|throttled)`,
+		`(^|>)rate exceeded`,
+		`throttling ?exception`,
+		`problem types#(quota exceeded|abnormal usage)`,
+	)},
+	// The phrases after these are also said of sizes.
+	{causeOther, anyOf(`batch`, `bulk`, `storage`, `disk`)},
+	{causeRate, anyOf(`too ?many ?requests`, `(request|call) ?limit ?(exceeded|reached)`)},
+	{causeHinted, anyOf(
+		`rate ?limit`, `quota`, `throttl`, `too (fast|often)`, `slow down`,
+		`(^|daily |hourly |usage |api )limit (exceeded|reached)`, `(retry|try again) (after|in|later)`,
+	)},
+}
+
+// anyOf matches any of the patterns, in which ^ and $ bound a line.
+func anyOf(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile("(?m)" + strings.Join(patterns, "|"))
 }
 
 var (
@@ -93,7 +109,7 @@ func message(body []byte) string {
 // bodyPrefix returns the start of the body. It is still compressed if the caller
 // set Accept-Encoding itself, as a reverse proxy does.
 func (r *reply) bodyPrefix() []byte {
-	switch strings.ToLower(r.value("content-encoding")) {
+	switch strings.ToLower(r.header("Content-Encoding")) {
 	case "", "identity":
 		return peek.Body(r.resp, maxBodyBytes)
 	case "gzip", "x-gzip":

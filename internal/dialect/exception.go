@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 	"time"
 
@@ -110,8 +111,16 @@ func (r *reply) refusedGlobally() bool {
 		strings.HasPrefix(r.value("stripe-rate-limited-reason"), "global-")
 }
 
-// repairPolicy makes a valid field of Hugging Face's RateLimit-Policy, which
-// puts the algorithm before the name: "fixed window";"api";q=1000;w=300.
-func repairPolicy(lines []string) []string {
-	return []string{strings.ReplaceAll(strings.Join(lines, ","), `"fixed window";"`, `"`)}
+// partitionKey matches a pk parameter that has no padding.
+var partitionKey = regexp.MustCompile(`pk=:[A-Za-z0-9+/]+:`)
+
+// repair mends two things that make httpsfv refuse a field. Hugging Face puts
+// the algorithm before a policy's name, as in "fixed window";"api";q=1000. And
+// base64 may lack its padding, which RFC 9651 asks a parser to accept.
+func repair(lines []string) []string {
+	s := strings.ReplaceAll(strings.Join(lines, ","), `"fixed window";"`, `"`)
+	return []string{partitionKey.ReplaceAllStringFunc(s, func(pk string) string {
+		padding := -(len(pk) - len("pk=::")) & 3
+		return strings.TrimSuffix(pk, ":") + strings.Repeat("=", padding) + ":"
+	})}
 }

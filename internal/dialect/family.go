@@ -29,26 +29,57 @@ type family struct {
 // families appends the families in the reply's headers to all.
 func (r *reply) families(all []family) []family {
 	for _, f := range r.fields {
-		if f.name == "date" || f.name == stateField || f.name == policyField {
-			continue
-		}
-		n := parseName(f.name)
-		if n.role == roleUnrelated {
+		if f.role == roleUnrelated {
 			continue
 		}
 		var room [maxMembers]string
 		for position, member := range members(room[:0], f.lines) {
+			if f.role == rolePolicy {
+				position += maxMembers // policies pair with counts by quota, not by order
+			}
 			i := 0
-			for i < len(all) && (all[i].position != position || all[i].subject != n.subject) {
+			for i < len(all) && (all[i].position != position || all[i].subject != f.subject) {
 				i++
 			}
 			if i == len(all) {
-				all = append(all, family{subject: n.subject, position: position})
+				if i == maxFamilies {
+					break
+				}
+				all = append(all, family{subject: f.subject, position: position})
 			}
-			r.readMember(&all[i], n, member)
+			r.readMember(&all[i], f.name, member)
 		}
 	}
+	for i := range all {
+		all[i].lendTimes(all)
+	}
 	return all
+}
+
+// counts reports whether f says how much is left or spent.
+func (f *family) counts() bool {
+	return f.stated.has(roleRemaining) || f.stated.has(roleUsed) || f.stated.has(roleObserved)
+}
+
+// lendTimes gives a reset or window that stands alone, as X-RateLimit-Reset does
+// beside X-RateLimit-Requests-Left, to the limit it must belong to, if only one
+// can be meant.
+func (f *family) lendTimes(all []family) {
+	if f.counts() || f.stated.has(roleQuota) || f.stem == "" || f.label != "" || f.unit != "" {
+		return
+	}
+	var heir *family
+	for i := range all {
+		if g := &all[i]; g.stem == f.stem && g.position == f.position && g.counts() {
+			if heir != nil {
+				return
+			}
+			heir = g
+		}
+	}
+	if heir != nil {
+		heir.reset, heir.window = cmp.Or(heir.reset, f.reset), cmp.Or(heir.window, heir.period, f.window)
+	}
 }
 
 // thousands matches what could be one number or a list of several.
@@ -59,9 +90,9 @@ var thousands = regexp.MustCompile(`^\d{1,3}(,\d{3})+$`)
 func members(all, lines []string) []string {
 	for _, line := range lines {
 		line = strings.TrimSpace(line)
-		digits, _ := cutNumber(line)
+		digits, rest := cutNumber(line)
 		switch {
-		case digits == "" || !strings.Contains(line, ","): // dates have commas too
+		case digits == "" || rest == "" || !strings.Contains(line, ","): // dates have commas too
 			all = append(all, line)
 		case !thousands.MatchString(line):
 			for member := range strings.SplitSeq(line, ",") {
@@ -73,7 +104,7 @@ func members(all, lines []string) []string {
 }
 
 // readMember adds one value of the header named n to its family.
-func (r *reply) readMember(f *family, n name, s string) {
+func (r *reply) readMember(f *family, n *name, s string) {
 	if digits, _ := cutNumber(s); n.role != roleNone || digits != "" {
 		r.readValue(f, n, s)
 		return
@@ -93,7 +124,7 @@ func (r *reply) readMember(f *family, n name, s string) {
 }
 
 // readValue records s in the role that n gives it, unless it is malformed.
-func (r *reply) readValue(f *family, n name, s string) {
+func (r *reply) readValue(f *family, n *name, s string) {
 	var ok bool
 	switch n.role {
 	case roleReset, roleResetAfter:
@@ -114,7 +145,7 @@ func (r *reply) readValue(f *family, n name, s string) {
 		f.fillRate, ok = count(s)
 	case roleCost:
 		f.cost, ok = count(s)
-	case roleUnrelated:
+	case roleUnrelated: // a key in a list of pairs
 	default:
 		ok = f.readCount(n, s)
 	}
@@ -125,7 +156,7 @@ func (r *reply) readValue(f *family, n name, s string) {
 
 // readCount records a quota, what remains or what was used. The number may come
 // with a window ("100;w=60", "100:60", "100/minute") or a quota ("31/40").
-func (f *family) readCount(n name, s string) bool {
+func (f *family) readCount(n *name, s string) bool {
 	negative := strings.HasPrefix(s, "-")
 	digits, rest := cutNumber(strings.TrimPrefix(s, "-"))
 	value, ok := count(digits)
@@ -161,10 +192,9 @@ func (f *family) readCount(n name, s string) bool {
 		f.remaining = value
 	case roleUsed, roleObserved:
 		f.used = value
-	case rolePolicy:
-		f.quota = cmp.Or(f.quota, value)
 	default:
-		f.quota, f.guessed = value, role == roleNone && n.strange
+		f.quota = value
+		f.guessed = role == roleNone && rest == "" && (n.qualified || n.period == 0)
 		f.stated |= 1 << roleQuota
 	}
 	return true
@@ -224,7 +254,7 @@ func (r *reply) claim(f *family) (claim, bool) {
 	}
 	c.setReset(reset)
 
-	if !f.credible(c.Limit) {
+	if !f.credible(&c.Limit) {
 		return claim{}, false
 	}
 	r.applyExceptions(f, &c.Limit)
@@ -232,7 +262,7 @@ func (r *reply) claim(f *family) (claim, bool) {
 }
 
 // credible reports whether l, read from f, says enough to be a rate limit.
-func (f *family) credible(l pacer.Limit) bool {
+func (f *family) credible(l *pacer.Limit) bool {
 	if f.stem != "" {
 		return l.HasRemaining || l.Quota > 0 && !f.guessed
 	}

@@ -16,14 +16,15 @@ import (
 func (r *reply) standard(claims []claim) []claim {
 	claims = appendStates(claims, r.lines(stateField))
 	states := len(claims)
-	for _, member := range policyList(r.lines(policyField)) {
-		p, ok := policy(member)
+	var room [1]httpsfv.Item
+	for _, item := range appendItems(room[:0], r.lines(policyField)) {
+		p, ok := policy(item)
 		if !ok {
 			continue // a bad policy voids only itself
 		}
 		joined := false
 		for i := range claims[:states] {
-			if c := &claims[i]; c.governedBy(p) {
+			if c := &claims[i]; c.governedBy(&p) {
 				c.Quota, c.Window, c.Unit = p.Quota, p.Window, p.Unit
 				c.Partition = cmp.Or(c.Partition, p.Partition)
 				joined = true
@@ -41,26 +42,23 @@ func (r *reply) standard(claims []claim) []claim {
 
 // governedBy reports whether p is the policy that c, an item of RateLimit,
 // still lacks.
-func (c *claim) governedBy(p claim) bool {
+func (c *claim) governedBy(p *claim) bool {
 	return c.named && p.named && c.Name == p.Name && c.Quota == 0 && agree(c.Partition, p.Partition)
 }
 
 // appendStates appends the items of a RateLimit field: all, or none if any is
 // malformed.
 func appendStates(claims []claim, lines []string) []claim {
-	if lines == nil {
-		return claims
-	}
-	list, err := httpsfv.UnmarshalList(lines)
-	if err != nil {
+	var room [1]httpsfv.Item
+	items := appendItems(room[:0], lines)
+	if len(items) == 0 && lines != nil {
 		if c, ok := dictionary(lines); ok {
 			return append(claims, c)
 		}
-		return claims
 	}
 	before := len(claims)
-	for _, member := range list {
-		c, ok := state(member)
+	for _, item := range items {
+		c, ok := state(item)
 		if !ok {
 			return claims[:before]
 		}
@@ -71,11 +69,7 @@ func appendStates(claims []claim, lines []string) []claim {
 
 // state reads an item of RateLimit: "name";r=50;t=30 from draft 8, and
 // name;a=50;w=30 from draft 12.
-func state(member httpsfv.Member) (claim, bool) {
-	item, ok := member.(httpsfv.Item)
-	if !ok {
-		return claim{}, false
-	}
+func state(item httpsfv.Item) (claim, bool) {
 	p := params{Params: item.Params}
 	var c claim
 	c.Name, c.named = text(item.Value)
@@ -120,25 +114,32 @@ func dictionary(lines []string) (claim, bool) {
 	return c, hasQuota && hasReset && quota > 0 && !p.malformed
 }
 
-// policyList parses RateLimit-Policy. It returns nil if the field is malformed.
-func policyList(lines []string) httpsfv.List {
+// appendItems appends the members of a List, or none if the field is not one.
+func appendItems(items []httpsfv.Item, lines []string) []httpsfv.Item {
 	if lines == nil {
-		return nil
+		return items
+	}
+	// Most lists have one member, which is cheaper to parse as an Item.
+	if item, err := httpsfv.UnmarshalItem(lines); err == nil {
+		return append(items, item)
 	}
 	list, err := httpsfv.UnmarshalList(lines)
 	if err != nil {
-		list, _ = httpsfv.UnmarshalList(repairPolicy(lines))
+		list, _ = httpsfv.UnmarshalList(repair(lines))
 	}
-	return list
+	for _, member := range list {
+		item, ok := member.(httpsfv.Item)
+		if !ok {
+			item = httpsfv.NewItem(false) // an Inner List is as invalid here as a Boolean
+		}
+		items = append(items, item)
+	}
+	return items
 }
 
 // policy reads an item of RateLimit-Policy: 100;w=60 up to draft 7, and
 // "name";q=100;w=60 since.
-func policy(member httpsfv.Member) (claim, bool) {
-	item, ok := member.(httpsfv.Item)
-	if !ok {
-		return claim{}, false
-	}
+func policy(item httpsfv.Item) (claim, bool) {
 	p := params{Params: item.Params}
 	seconds, hasWindow := p.integer("w")
 	window, _ := span(seconds, time.Second)
@@ -148,9 +149,9 @@ func policy(member httpsfv.Member) (claim, bool) {
 		return c, hasWindow
 	}
 	c.Name, c.named = text(item.Value)
-	c.Quota, ok = p.integer("q")
-	c.Unit, c.Partition = p.unit(), p.partition()
-	return c, ok && c.named && !p.malformed
+	quota, hasQuota := p.integer("q")
+	c.Quota, c.Unit, c.Partition = quota, p.unit(), p.partition()
+	return c, hasQuota && c.named && !p.malformed
 }
 
 // delayOf returns the wait for a number of seconds, unstated if it is absurd.

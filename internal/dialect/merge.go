@@ -40,15 +40,12 @@ func (r *reply) limits() []pacer.Limit {
 		return nil
 	}
 
-	// Equal counts are better evidence than equal quotas, so they pair off first.
-	claims = merge(keepTightest(claims, 4*maxLimits), sameCount)
-	claims = merge(claims, samePolicy)
-	claims = keepTightest(claims, maxLimits)
+	claims = keepTightest(merge(keepTightest(claims, maxFamilies)), maxLimits)
 
 	limits := make([]pacer.Limit, 0, len(claims))
 	for _, c := range claims {
 		c.Unit = cmp.Or(c.Unit, requests)
-		c.Cost = cmp.Or(c.Cost, costIn(c.Unit, families))
+		c.Cost = cmp.Or(c.Cost, costOf(&c.Limit, families))
 		i := slices.IndexFunc(limits, func(l pacer.Limit) bool { return sameIdentity(l, c.Limit) })
 		if i < 0 {
 			limits = append(limits, c.Limit)
@@ -60,16 +57,21 @@ func (r *reply) limits() []pacer.Limit {
 }
 
 // merge folds each claim into the first earlier one that is the same limit.
-func merge(claims []claim, same func(a, b claim) bool) []claim {
-	merged := claims[:0]
-	for _, c := range claims {
-		if i := slices.IndexFunc(merged, func(m claim) bool { return compatible(&m, &c) && same(m, c) }); i >= 0 {
-			merged[i].absorb(&c)
-		} else {
-			merged = append(merged, c)
+func merge(claims []claim) []claim {
+	// Equal counts are better evidence than equal quotas, so they pair off first.
+	for _, byQuota := range [...]bool{false, true} {
+		for i := 0; i < len(claims); i++ {
+			for j := i + 1; j < len(claims); j++ {
+				a, b := &claims[i], &claims[j]
+				if (sameCount(a, b) || byQuota && samePolicy(a, b)) && compatible(a, b) {
+					a.absorb(b)
+					claims = slices.Delete(claims, j, j+1)
+					j--
+				}
+			}
 		}
 	}
-	return merged
+	return claims
 }
 
 // compatible reports whether nothing that a and b state shows them to differ.
@@ -90,13 +92,13 @@ func agree[T comparable](a, b T) bool {
 	return a == b || a == zero || b == zero
 }
 
-func sameCount(a, b claim) bool {
+func sameCount(a, b *claim) bool {
 	return a.HasRemaining && b.HasRemaining && a.Remaining == b.Remaining
 }
 
 // samePolicy reports whether one claim is a policy with no count, which could
 // govern the other.
-func samePolicy(a, b claim) bool {
+func samePolicy(a, b *claim) bool {
 	window := max(a.Window, b.Window)
 	return a.Quota == b.Quota && (!a.HasRemaining || !b.HasRemaining) &&
 		(window == 0 || max(a.relativeReset(), b.relativeReset()) <= window+resetSlack)
@@ -128,10 +130,12 @@ func (c *claim) absorb(other *claim) {
 	}
 }
 
-// costIn returns what the headers say that the request cost in the given unit.
-func costIn(unit string, families []family) float64 {
+// costOf returns what the headers say that the request was charged against l.
+// One header may give the cost for all the limits in a unit.
+func costOf(l *pacer.Limit, families []family) float64 {
 	for i := range families {
-		if f := &families[i]; f.cost > 0 && cmp.Or(f.unit, requests) == unit && (f.stem != "" || f.unit != "") {
+		f := &families[i]
+		if f.cost > 0 && cmp.Or(f.unit, requests) == l.Unit && (f.label == "" || f.label == "query" || f.label == l.Name) {
 			return f.cost
 		}
 	}

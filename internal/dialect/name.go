@@ -36,10 +36,11 @@ func (s roleSet) has(r role) bool { return s&(1<<r) != 0 }
 
 // A word is what one word of a header's name means.
 type word struct {
-	marker bool // shows that the header is about a rate limit
-	scope  bool // says whom or what a limit covers, so is no vendor's name
-	role   role
-	unit   string
+	marker  bool // shows that the header is about a rate limit
+	scope   bool // says whom or what a limit covers, so is no vendor's name
+	foreign bool // names something that is limited but is no rate
+	role    role
+	unit    string
 }
 
 const (
@@ -50,7 +51,7 @@ const (
 
 // vocabulary holds the words of header names, apart from [periods].
 var vocabulary = index(map[string]word{
-	"x per of in at info": {},
+	"x per of in at info epoch unix utc timestamp date": {},
 
 	"ratelimit ratelimits ratelimiting ratelimiter throttle throttling": {marker: true},
 	"tokenlimit ratelimitbysize":                                        {marker: true, unit: tokens},
@@ -70,9 +71,11 @@ var vocabulary = index(map[string]word{
 	"resource":       {role: roleResource},
 	"bucket":         {role: roleBucket},
 
-	// Atlassian's beta limits are not enforced, and Anthropic's priority tier
-	// overflows into the standard one.
-	"retry beta priority page pagination storage disk": {role: roleUnrelated},
+	// Atlassian's beta limits are not enforced.
+	"retry beta percent percentage utilization": {role: roleUnrelated},
+	// Anthropic's priority tier overflows into the standard one.
+	"page pagination result results item items storage disk upload file size": {foreign: true},
+	"seat seats license trial session login attempts password priority":       {foreign: true},
 
 	"requests request req reqs calls call api": {unit: requests},
 	"tokens token":           {unit: tokens},
@@ -86,7 +89,7 @@ var vocabulary = index(map[string]word{
 	"concurrentremaining":    {unit: concurrent, role: roleRemaining},
 
 	"user app application method endpoint route ip key client account org organization": {scope: true},
-	"project tenant team workspace global burst sustained read write search media":      {scope: true},
+	"project tenant team workspace global burst sustained read write search media shop": {scope: true},
 })
 
 // periods holds the words for lengths of time.
@@ -114,7 +117,7 @@ func index[V any](groups map[string]V) map[string]V {
 
 // A subject is what the headers of one family have in common.
 type subject struct {
-	stem   string        // the name up to its marker, as "x-rate-limit"; empty if it has none
+	stem   string        // the name up to its marker, as "x-ratelimit"; empty if it has none
 	vendor string        // a leading word that is not in the vocabulary
 	label  string        // the words that tell it from its siblings, as "user-24hour"
 	unit   string        // empty if the name does not say
@@ -123,74 +126,105 @@ type subject struct {
 
 // A name is the meaning of a header's name.
 type name struct {
+	text string // in lower case
 	subject
-	role    role
-	scale   time.Duration // the unit of a bare number, if the value is a time
-	strange bool          // the label has a word that is not in the vocabulary
+	role      role
+	scale     time.Duration // the unit of a bare number, if the value is a time
+	qualified bool          // the label holds more than a period
+}
+
+// A nameParser holds what the words so far say of a name.
+type nameParser struct {
+	name
+	bounded bool // a "limit" or "quota" has stood in for the marker
+	timed   bool // a word says that the value is a time
+	foreign bool
 }
 
 // parseName reads a lower-case header name word by word, in any order.
-func parseName(s string) name {
-	var (
-		n       name
-		bounded bool // a "limit" or "quota" has stood in for the marker
-		timed   bool // a word says that the value is a time
-	)
+func parseName(s string) *name {
+	p := nameParser{name: name{text: s}}
 	for rest := s; rest != ""; {
-		var text string
-		text, rest = cutWord(rest)
-		next, afterNext := cutWord(rest)
-		w, known := vocabulary[text]
-		switch {
-		case text == "rate" && (next == "limit" || next == "limits"):
-			w, rest = word{marker: true}, afterNext
-		case (text == "limit" || text == "quota") && n.stem == "" && !bounded:
-			bounded = true
-			continue
-		case known:
-		case text == "time":
-			timed = true
-		case qualifiesUnit(text, next):
-			w, rest = word{unit: text + "-" + cmp.Or(vocabulary[next].unit, next)}, afterNext
-		case periods[text] != 0 && (strings.HasSuffix(text, "s") || text == "sec" && n.role == roleReset):
-			n.scale = periods[text]
-		case isCount(text) && periods[next] != 0:
-			text, rest = text+next, afterNext
-			fallthrough
-		case isPeriod(text):
-			n.period, _ = length(text, time.Second)
-			n.label = join(n.label, text)
-		case strings.HasSuffix(text, "ratelimit"):
-			text, w = strings.TrimSuffix(text, "ratelimit"), word{marker: true, scope: true}
-		case n.stem == "" && n.vendor == "" && !bounded && n.role == roleNone:
-			n.vendor = text
-		default:
-			n.label, n.strange = join(n.label, text), true
-		}
-		if w.scope {
-			n.label = join(n.label, text)
-		}
-		if w.marker && n.stem == "" {
-			n.stem = strings.TrimRight(s[:len(s)-len(rest)], "-_")
-		}
-		if w.unit != "" && (n.unit == "" || n.unit == requests) {
-			n.unit = w.unit
-		}
-		n.role = max(n.role, w.role)
+		rest = p.readWord(rest)
 	}
-
+	n, unmarked := p.name, p.stem == ""
 	switch {
+	case s == stateField || s == policyField || unmarked && p.foreign:
+		n.role = roleUnrelated
 	case n.role == roleTally:
 		n.role = roleUsed
-	case n.role == roleRemaining && (timed || n.scale != 0):
-		n.role = roleReset // the time remaining
-	case n.role == roleNone && n.unit == "complexity" && n.stem == "" && !bounded:
-		n.role = roleCost // Linear's X-Complexity
-	case n.role == roleNone && n.stem == "" && !bounded, n.role == roleNone && (timed || n.scale != 0):
+	case n.role == roleRemaining && p.timed:
+		n.role = roleReset
+	case s == "x-complexity": // Linear
+		n.role = roleCost
+	case n.role == roleNone && (p.timed || unmarked && !p.bounded):
 		n.role = roleUnrelated
 	}
 	n.scale = cmp.Or(n.scale, time.Second)
-	return n
+	return &n
+}
+
+// readWord takes in the first word of s, or two that belong together, and
+// returns the rest.
+func (p *nameParser) readWord(s string) string {
+	text, rest := cutWord(s)
+	next, afterNext := cutWord(rest)
+	upToHere := p.text[:len(p.text)-len(s)+len(text)]
+	leading := p.stem == "" && !p.bounded && p.role == roleNone
+
+	w, known := vocabulary[text]
+	switch {
+	case text == "rate" && (next == "limit" || next == "limits"):
+		w, rest = word{marker: true}, afterNext
+	case text == "rate" && vocabulary[next].role >= roleRemaining:
+		w = word{marker: true}
+	case (text == "limit" || text == "quota") && p.stem == "" && !p.bounded:
+		w, p.bounded = word{}, true
+	case known:
+	case text == "time":
+		p.timed = true
+	case qualifiesUnit(text, next):
+		w, rest = word{unit: text + "-" + cmp.Or(vocabulary[next].unit, next)}, afterNext
+	case isCount(text) && periods[next] != 0:
+		p.setPeriod(text + next)
+		rest = afterNext
+	case periods[text] != 0 && !leading && isScale(text, p.role):
+		p.scale, p.timed = periods[text], true
+	case isPeriod(text):
+		p.setPeriod(text)
+	case strings.HasSuffix(text, "ratelimit"): // "mediaratelimit"
+		text, w = strings.TrimSuffix(text, "ratelimit"), word{marker: true, scope: true}
+	case isPeriod(strings.TrimSuffix(text, "limit")): // "daylimit"
+		p.setPeriod(strings.TrimSuffix(text, "limit"))
+		w = word{marker: true}
+	case leading && p.vendor == "":
+		p.vendor = text
+	default:
+		w = word{scope: true}
+	}
+
+	if w.scope || w.foreign {
+		p.label, p.qualified = join(p.label, text), true
+	}
+	if w.marker && p.stem == "" {
+		p.stem = upToHere
+	}
+	if w.unit != "" && (p.unit == "" || p.unit == requests) {
+		p.unit = w.unit
+	}
+	p.role, p.foreign = max(p.role, w.role), p.foreign || w.foreign
+	return rest
+}
+
+func (p *nameParser) setPeriod(text string) {
+	p.period, _ = length(text, time.Second)
+	p.label = join(p.label, text)
+}
+
+// isScale reports whether a word for a length of time gives the value's unit, as
+// in Reset-Seconds, and not the limit's window, as in Reset-Second.
+func isScale(text string, r role) bool {
+	return strings.HasSuffix(text, "s") || r == roleWindow || text == "sec" && r >= roleReset
 }
 
 // cutWord splits s around its first hyphen or underscore.
@@ -223,7 +257,7 @@ func isCount(s string) bool {
 // isPeriod reports whether s is a word such as "minute" or "24hour".
 func isPeriod(s string) bool {
 	_, rest := cutNumber(s)
-	return len(s) > 1 && periods[rest] != 0
+	return len(s) > 1 && periods[rest] >= time.Second
 }
 
 func join(label, word string) string {

@@ -28,7 +28,7 @@ func (r *reply) judge(reading *pacer.Reading, cached bool) {
 	}
 
 	e := evidence{retryAfter: r.retryAfter(), empty: slices.ContainsFunc(reading.Limits, isEmpty)}
-	e.routine = r.routine(e.retryAfter, reading.Limits)
+	e.routine = r.routine(e.retryAfter)
 	var advice pacer.Retry
 	if status >= http.StatusBadRequest {
 		advice = r.retryAdvice()
@@ -62,13 +62,14 @@ func (r *reply) judge(reading *pacer.Reading, cached bool) {
 // describeRefusal says how far a refusal reaches and whether waiting helps.
 func (r *reply) describeRefusal(reading *pacer.Reading, e evidence, why cause) {
 	reading.Retry = pacer.RetryYes
-	spent := why == causeMonthly || slices.ContainsFunc(reading.Limits, func(l pacer.Limit) bool {
-		return isEmpty(l) && l.Window >= month
-	})
-	dated := e.asksToWait() || slices.ContainsFunc(reading.Limits, func(l pacer.Limit) bool {
-		return isEmpty(l) && l.HasReset
-	})
-	if why == causeHopeless || spent && !dated {
+	spent, dated, wait := why == causeSpent, e.asksToWait(), e.retryAfter.length
+	for _, l := range reading.Limits {
+		if isEmpty(l) {
+			spent, dated, wait = spent || l.Window >= month, dated || l.HasReset, max(wait, l.Reset)
+		}
+	}
+	// A monthly or prepaid quota is worth waiting for only if it is due back soon.
+	if why == causeHopeless || spent && (!dated || wait > day) {
 		reading.Retry = pacer.RetryNo
 	}
 
@@ -91,39 +92,31 @@ func (e evidence) asksToWait() bool { return e.retryAfter.syntax != unstated }
 // showsRefusal reports whether a 4xx other than 429 is a refusal. An empty limit
 // alone does not prove one, since an ordinary error can spend the last unit.
 func (e evidence) showsRefusal(status int, why cause) bool {
-	switch why {
-	case causeRate, causeSecondary:
+	switch {
+	case why == causeRate || why == causeSecondary:
 		return true
-	case causeHinted, causeMonthly, causeHopeless:
-		if e.empty {
-			return true
-		}
-	}
-	unexplained := why == causeUnstated || why == causeGeneric
-	switch status {
-	case http.StatusForbidden:
-		if e.asksToWait() {
-			return !e.routine || e.empty && unexplained
-		}
+	case why == causeHinted && e.empty:
+		return true
+	case status == http.StatusForbidden && !e.asksToWait():
 		return e.empty && why == causeUnstated
-	case http.StatusBadRequest:
-		return e.asksToWait() && e.empty && (!e.routine || unexplained)
+	case status == http.StatusForbidden && !e.routine:
+		return true
+	case status == http.StatusForbidden || status == http.StatusBadRequest:
+		return e.asksToWait() && e.empty && (why == causeUnstated || why == causeGeneric)
 	}
 	return false
 }
 
-// routine reports whether Retry-After only repeats a reset, as Flask-Limiter's
-// does on every reply, refused or not.
-func (r *reply) routine(retryAfter wait, limits []pacer.Limit) bool {
-	if retryAfter.syntax == unstated || r.lines("retry-after") == nil || r.fromGitHub() {
-		return false
-	}
-	return slices.ContainsFunc(limits, func(l pacer.Limit) bool {
-		return l.HasReset && (l.Reset-retryAfter.length).Abs() <= resetSlack
-	})
+// routine reports whether Retry-After only repeats an absolute X-RateLimit-Reset,
+// as Flask-Limiter's does on every reply, refused or not.
+func (r *reply) routine(retryAfter wait) bool {
+	reset := r.wait(r.value("x-ratelimit-reset"), time.Second)
+	return reset.syntax == instant && retryAfter.syntax != unstated && !r.fromGitHub() &&
+		(reset.length-retryAfter.length).Abs() <= resetSlack
 }
 
-func isEmpty(l pacer.Limit) bool { return l.HasRemaining && l.Remaining < 1 }
+// isEmpty reports whether l has nothing left until time passes.
+func isEmpty(l pacer.Limit) bool { return l.HasRemaining && l.Remaining < 1 && l.Unit != concurrent }
 
 // transient reports whether a Retry-After beside the status invites a retry.
 func transient(status int) bool {
@@ -136,7 +129,7 @@ func transient(status int) bool {
 func (r *reply) retryAfter() wait {
 	var asked wait
 	for _, f := range r.fields { // shortest name first
-		prefix, suffix, ok := strings.Cut(f.name, "retry-after")
+		prefix, suffix, ok := strings.Cut(f.text, "retry-after")
 		unit := periods[cmp.Or(strings.TrimPrefix(suffix, "-"), "s")]
 		if !ok || unit == 0 || strings.Contains(prefix, "beta") {
 			continue
@@ -158,7 +151,7 @@ func (r *reply) retryAfter() wait {
 // retryAdvice reads X-Should-Retry and its like, which overrule everything else.
 func (r *reply) retryAdvice() pacer.Retry {
 	for _, f := range r.fields {
-		if strings.HasSuffix(f.name, "should-retry") {
+		if strings.HasSuffix(f.text, "should-retry") {
 			switch strings.ToLower(strings.TrimSpace(f.lines[0])) {
 			case "true":
 				return pacer.RetryYes

@@ -19,15 +19,12 @@ const (
 // number parses an unsigned decimal. It refuses the other forms that
 // [strconv.ParseFloat] accepts, such as "NaN" and "0x10".
 func number(s string) (float64, bool) {
-	s = strings.TrimSpace(s)
-	if digits, rest := cutNumber(s); digits == "" || rest != "" {
+	digits, rest := cutNumber(strings.TrimSpace(s))
+	if digits == "" || rest != "" {
 		return 0, false
 	}
-	if n, err := strconv.Atoi(s); err == nil {
-		return float64(n), true
-	}
-	n, _ := strconv.ParseFloat(s, 64) // an overflow gives infinity, which every bound refuses
-	return n, strings.Count(s, ".") <= 1 && s != "."
+	n, err := strconv.ParseFloat(digits, 64)
+	return n, err == nil
 }
 
 // cutNumber splits s after its leading digits and points.
@@ -147,7 +144,7 @@ func (r *reply) untilUnix(n float64) wait {
 
 // until returns the wait for t by the server's clock, which Date gives.
 func (r *reply) until(t time.Time) wait {
-	sent, ok := date(r.value("date"), r.now)
+	sent, ok := date(r.header("Date"), r.now)
 	if !ok {
 		sent = r.now
 	}

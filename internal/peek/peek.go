@@ -3,6 +3,7 @@
 package peek
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -97,7 +98,7 @@ func startRead(r io.Reader, size int) chan chunk {
 // keep records the outcome of the pending read.
 func (b *body) keep(c chunk) {
 	b.ahead, b.err, b.pending = append(b.ahead, c.data...), c.err, nil
-	if c.err == io.EOF {
+	if errors.Is(c.err, io.EOF) {
 		_ = b.closeSrc() // Close reports the error
 	}
 }
