@@ -1,0 +1,50 @@
+package ratepace
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+)
+
+// Hints tell the [Transport] what only the caller knows. Zero fields say nothing.
+type Hints struct {
+	// Backlog is how many requests the caller has yet to send, this one
+	// included. A backlog that fits in the budget is not spread out.
+	Backlog int
+
+	// Priority orders the queue: higher leaves first.
+	Priority int
+
+	// Cost is what the request costs by unit, as in {"tokens": 1800}. It
+	// replaces the Transport's estimate.
+	Cost map[string]float64
+
+	// MaxWait overrides [Transport.MaxWait]. Negative means not waiting at all.
+	MaxWait time.Duration
+}
+
+type hintsKey struct{}
+
+// WithHints returns a context that carries h to the [Transport]. The non-zero
+// fields of h override those of any hints that ctx has, Cost unit by unit.
+func WithHints(ctx context.Context, h Hints) context.Context {
+	outer := hintsFrom(ctx)
+	cost := outer.Cost
+	if len(h.Cost) > 0 {
+		cost = make(map[string]float64, len(outer.Cost)+len(h.Cost))
+		maps.Copy(cost, outer.Cost)
+		maps.Copy(cost, h.Cost)
+	}
+	return context.WithValue(ctx, hintsKey{}, Hints{
+		Backlog:  cmp.Or(h.Backlog, outer.Backlog),
+		Priority: cmp.Or(h.Priority, outer.Priority),
+		Cost:     cost,
+		MaxWait:  cmp.Or(h.MaxWait, outer.MaxWait),
+	})
+}
+
+func hintsFrom(ctx context.Context) Hints {
+	h, _ := ctx.Value(hintsKey{}).(Hints)
+	return h
+}

@@ -1,0 +1,147 @@
+package pacer
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// A throttle learns the rate of a limit that no header reports, from the
+// successes between refusals. Until there is a refusal it imposes nothing.
+//
+// An episode starts with a refusal and ends with the next success of a request
+// sent after it. From the end of one episode to the end of the next, the server
+// has granted just what its limit allows, whatever its algorithm.
+type throttle struct {
+	began  moment // the start of the current or last episode
+	latest tick   // the last refusal that was news
+	streak int    // such refusals in the current episode; 0 between episodes
+	hidden bool   // no reported limit explains the current episode
+
+	since     time.Time // the end of the last episode, moved up by time spent idle
+	successes float64   // since then
+	recent    float64   // successes, fading over about a minute
+	lastSend  time.Time
+
+	rate     float64 // requests a second; 0: none
+	best     float64 // the highest rate measured, fading
+	patience float64 // the successes over which the pace creeps up a tenth
+}
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = 5 * time.Minute
+
+	// minSample is the fewest successes that a first episode is judged by.
+	minSample = 16
+)
+
+// pace is the rate to send at now: a little under what was measured, creeping
+// up slowly at first and then fast, in case the limit has gone.
+func (t *throttle) pace() float64 {
+	x := t.successes / t.patience
+	return t.rate * 0.97 * math.Exp(0.1*x*x)
+}
+
+func (t *throttle) next() time.Time {
+	if t.rate == 0 {
+		return time.Time{}
+	}
+	return t.lastSend.Add(seconds(1 / t.pace()))
+}
+
+func (t *throttle) sent(now time.Time) {
+	gap := now.Sub(t.lastSend)
+	if gap <= 0 {
+		return
+	}
+	if t.streak == 0 {
+		t.recent *= max(1-gap.Minutes(), 0)
+		if t.rate > 0 {
+			t.since = t.since.Add(max(gap-seconds(2/t.pace()), 0))
+		}
+	}
+	t.lastSend = now
+}
+
+// refused notes a refusal. Those of requests that were already in flight at
+// the last one tell nothing new.
+func (t *throttle) refused(sent tick, now moment, hidden bool) {
+	if sent < t.latest {
+		return
+	}
+	if t.streak == 0 {
+		t.began, t.hidden = now, hidden
+	}
+	t.latest = now.tick
+	t.streak++
+}
+
+// backoff is the pause after a refusal that names none.
+func (t *throttle) backoff() time.Duration {
+	d := min(firstBackoff<<min(max(t.streak-1, 0), 16), maxBackoff)
+	return d*3/4 + rand.N(d/2)
+}
+
+func (t *throttle) succeeded(sent moment, rtt latency) {
+	if t.streak > 0 && sent.tick > t.latest {
+		if t.hidden {
+			t.measure(sent.time, rtt)
+			t.since, t.successes = sent.time, 0
+		}
+		t.streak = 0
+	}
+	t.successes++
+	t.recent++
+	if t.rate > 0 && t.pace() > 8*t.rate {
+		t.rate, t.best, t.since = 0, 0, time.Time{}
+	}
+}
+
+// measure sets the rate at the end of an episode.
+func (t *throttle) measure(end time.Time, rtt latency) {
+	pause := max(end.Sub(t.began.time), time.Millisecond)
+	switch span := end.Sub(t.since); {
+	case t.rate > 0 || span < 10*pause+time.Minute:
+		// Refusals that come whatever the pace would drive it to nothing, so
+		// it stays within reach of the best.
+		measured := t.successes / max(span, pause).Seconds()
+		t.best = max(measured, t.best*0.98)
+		t.rate = max(measured, t.best/2)
+	case t.recent >= minSample:
+		// With no earlier episode to measure from, guess high: that costs one
+		// more refusal, and guessing low would cost time.
+		t.rate = t.recent / pause.Seconds()
+	}
+	// An episode costs about a round trip's worth of refusals. Space episodes
+	// so that those stay under one in a hundred.
+	t.patience = max(min(2*t.successes, 200*max(t.rate*rtt.smooth.Seconds(), 1)), 1)
+}
+
+// A ramp lets requests go gradually while it is unknown what they will meet.
+type ramp struct {
+	limit    int // 0: no limit
+	inFlight int
+	lastSend time.Time
+}
+
+func (r *ramp) judge(v *verdict) {
+	if r.limit > 0 && r.inFlight >= r.limit {
+		v.pending.extend(hold{r.lastSend.Add(probeGap), ReasonProbe, nil})
+	}
+}
+
+func (r *ramp) enter(now time.Time) {
+	r.inFlight++
+	r.lastSend = now
+}
+
+// widen lets n more be in flight, and lifts the limit once it is wide.
+func (r *ramp) widen(n int) {
+	const wide = 64
+	if r.limit == 0 || r.limit+n > wide {
+		r.limit = 0
+		return
+	}
+	r.limit += n
+}

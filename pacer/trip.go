@@ -1,0 +1,193 @@
+package pacer
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ratepace/ratepace/internal/ledger"
+)
+
+// A trip is one exchange with the ledger. Its entries are the scope's account,
+// which holds a global pause; the lane's, which holds a pause that no limit
+// explains; one for each meter; and, for an unknown route, a contact account.
+type trip struct {
+	ledger.Exchange
+	ticket  *Ticket
+	lane    *lane
+	meters  []*meter
+	contact bool
+}
+
+const firstMeterEntry = 2
+
+// laneAccount is a lane's dealings with the ledger.
+type laneAccount struct {
+	slot      time.Time     // of this process's last draw, which the next one waits for
+	poll      time.Duration // the last wait after a denial; 0 once a draw is granted
+	pollAt    time.Time
+	published time.Time // the lane's pause as the ledger knows it
+
+	contacts    float64   // probes that the fleet has sent at first contact
+	lastContact time.Time // when the last was sent
+}
+
+// prepare builds the exchange that reports on t's lane and, if draw is set,
+// asks for t's slot.
+func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
+	l := t.lane
+	tr := trip{ticket: t, lane: l, contact: !t.known && (draw || l.routes > 0)}
+	tr.Draw = draw
+	tr.Patience = max(t.req.MaxWait, 0)
+	if !t.due.IsZero() {
+		tr.Patience = max(min(tr.Patience, t.due.Sub(now)), 0)
+	}
+
+	var ids []string
+	var meters []ledger.Entry
+	keep := later(s.pausedUntil, l.blockedUntil()).Sub(now)
+	for _, m := range l.meters {
+		if m.concurrent() {
+			continue
+		}
+		e := m.entry(now)
+		if draw {
+			m.addDraw(&e, &t.req, s.pacer.Strategy, s.rtt, now)
+		}
+		tr.meters, meters, ids = append(tr.meters, m), append(meters, e), append(ids, e.Account)
+		keep = max(keep, m.period())
+	}
+	slices.Sort(ids)
+	tr.Keep = max(keep, 0) + keepAccounts
+	tr.Entries = append([]ledger.Entry{
+		{Account: "scope", Pause: unpublished(s.pausedUntil, &s.published, now)},
+		{Account: accountID("lane", append(ids, l.model)...), Pause: unpublished(l.pausedUntil, &l.fleet.published, now)},
+	}, meters...)
+	if tr.contact {
+		tr.Entries = append(tr.Entries, contactEntry(t, draw, now))
+	}
+	return tr
+}
+
+// unpublished returns what is left of a pause if the ledger has yet to hear of it.
+func unpublished(until time.Time, published *time.Time, now time.Time) time.Duration {
+	if !until.After(*published) {
+		return 0
+	}
+	*published = until
+	return max(until.Sub(now), 0)
+}
+
+// contactEntry asks to be the fleet's one probe of t's part of the API, or
+// passes on the limits that the probe found there.
+func contactEntry(t *Ticket, draw bool, now time.Time) ledger.Entry {
+	section, _, _ := strings.Cut(strings.TrimPrefix(t.req.Path, "/"), "/")
+	e := ledger.Entry{Account: accountID("contact", t.req.Model, t.req.Method, section)}
+	if f := &t.lane.fleet; draw {
+		e.Cost, e.Need, e.Seen = 1, 1, f.contacts
+		e.Probe = now.Sub(f.lastContact) >= probeGap
+		return e
+	}
+	notes := make([]note, len(t.lane.meters))
+	for i, m := range t.lane.meters {
+		notes[i] = m.note(now)
+	}
+	e.Note = encode(notes)
+	return e
+}
+
+// conclude applies the ledger's statement, which took that long to get.
+func (s *scope) conclude(tr trip, st ledger.Statement, took time.Duration, now time.Time) {
+	t, l := tr.ticket, tr.lane
+	s.adoptPause(l, st.Balances[0].Pause, &s.pausedUntil, &s.published, took, now, true)
+	s.adoptPause(l, st.Balances[1].Pause, &l.pausedUntil, &l.fleet.published, took, now, true)
+	for i, m := range tr.meters {
+		s.adoptPause(l, st.Balances[firstMeterEntry+i].Pause, &m.pausedUntil, &m.fleet.published, took, now, false)
+	}
+
+	// A slot that can no longer be used counts as someone else's.
+	waiting := tr.Draw && t.state == queued && t.lane == l
+	use := st.Granted && waiting && !s.pausedFor(l).After(now)
+	for i, m := range tr.meters {
+		e, b := tr.Entries[firstMeterEntry+i], st.Balances[firstMeterEntry+i]
+		if use {
+			b.Taken -= e.Cost // grant charges it
+		}
+		m.reconcile(e, b, s.rtt, took, s.moment(now))
+	}
+
+	f := &l.fleet
+	if use {
+		f.slot, f.poll = now.Add(st.Delay), 0
+		t.reports = tr.contact
+		for i, m := range tr.meters {
+			e := tr.Entries[firstMeterEntry+i]
+			t.reports = t.reports || e.Need > m.left+epsilon && e.Rate == 0
+			m.fleet.taken += e.Cost
+			m.lastSend = later(m.lastSend, f.slot)
+		}
+		s.dequeue(t)
+		s.grant(t, now)
+		t.sent.time = f.slot
+		t.signal()
+	}
+	if tr.contact && tr.Draw {
+		b := st.Balances[len(st.Balances)-1]
+		if f.contacts, f.lastContact = b.Taken, now.Add(b.LastSlot); use {
+			f.lastContact = now
+		} else if waiting && s.adoptContact(t, b, now) {
+			return
+		}
+	}
+	if use || !waiting {
+		return
+	}
+	f.poll = min(max(2*f.poll, firstPoll+s.rtt.smooth*5/4), maxPoll)
+	f.pollAt = now.Add(f.poll)
+	if s.replies == 0 {
+		f.pollAt = now.Add(4 * f.poll) // with no round trip to go by, err on the slow side
+	}
+	if v := s.judge(t, now); t.req.MaxWait < 0 && !v.firm.active(now) {
+		s.fail(t, newWaitError(s.describe(hold{until: f.pollAt, reason: ReasonProbe}), false), now)
+	} else if v.firm.active(now) {
+		f.poll = 0
+	}
+}
+
+// adoptPause takes on a pause that another process was given.
+func (s *scope) adoptPause(l *lane, pause time.Duration, until, published *time.Time, took time.Duration, now time.Time, hidden bool) {
+	end := now.Add(pause)
+	if pause <= 0 || end.Sub(*until) <= 2*took { // else it is this process's own, come back
+		return
+	}
+	if !until.After(now) {
+		at := s.moment(now)
+		l.throttle.refused(at.tick, at, hidden)
+		l.recovery.limit = 1
+	}
+	*until, *published = end, end
+}
+
+// adoptContact binds t's route to the limits that another process found, and
+// reports whether there was word of them.
+func (s *scope) adoptContact(t *Ticket, b ledger.Balance, now time.Time) bool {
+	var notes []note
+	if json.Unmarshal(b.Note, &notes) != nil {
+		return false
+	}
+	s.perModel = s.perModel || slices.ContainsFunc(notes, func(n note) bool { return countsTokens(n.Limit) })
+	rt := s.routeOf(&t.req)
+	var meters []*meter
+	for _, n := range notes {
+		m := s.meterOf(keyOf(n.Limit, rt.model))
+		if m.heard.tick == 0 {
+			m.adoptNote(n, now.Add(-b.NoteAge), 0, s.moment(now))
+			m.left = m.quota // the ledger has the count, and will say
+		}
+		meters = append(meters, m)
+	}
+	s.routes.bind(rt, s.laneOf(rt.model, meters), now)
+	s.rebind()
+	return true
+}

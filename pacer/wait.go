@@ -1,0 +1,95 @@
+package pacer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Wait describes why a request is not being sent yet. It holds no credential.
+type Wait struct {
+	Scope  string    // the host and a short hash, as in [Budget]
+	Limit  string    // the limit's name, else its unit; empty if no reported limit is the cause
+	Reason Reason    // why
+	Until  time.Time // the earliest time that is known; zero if only a reply can end the wait
+}
+
+// A Reason is the cause of a [Wait].
+type Reason int
+
+// The values of [Reason]. Later releases may add more.
+const (
+	ReasonSpacing     Reason = iota + 1 // spreading the budget until its reset
+	ReasonEmpty                         // the budget is spent
+	ReasonPaused                        // the API refused a request or asked for a pause
+	ReasonProbe                         // another request is finding out what remains
+	ReasonQueue                         // other callers come first
+	ReasonMaxRate                       // the configured rate
+	ReasonMaxInFlight                   // the configured or reported cap on requests in flight
+	ReasonFault                         // backing off after a fault
+)
+
+var reasonNames = [...]string{
+	ReasonSpacing:     "spacing",
+	ReasonEmpty:       "budget spent",
+	ReasonPaused:      "paused by the API",
+	ReasonProbe:       "probing",
+	ReasonQueue:       "queued",
+	ReasonMaxRate:     "maximum rate",
+	ReasonMaxInFlight: "maximum in flight",
+	ReasonFault:       "backing off",
+}
+
+// String returns a few words for a person to read.
+func (r Reason) String() string {
+	if r <= 0 || int(r) >= len(reasonNames) {
+		return fmt.Sprintf("Reason(%d)", int(r))
+	}
+	return reasonNames[r]
+}
+
+// ErrWaitTooLong is matched by every [WaitError].
+var ErrWaitTooLong = errors.New("ratepace: wait too long")
+
+// A WaitError reports that a request was not sent because it would have had to
+// wait too long. The work is safe to reschedule.
+//
+// It matches [ErrWaitTooLong] and, when the wait would outlast the context's
+// deadline, [context.DeadlineExceeded].
+type WaitError struct {
+	Scope  string    // as in [Wait]
+	Limit  string    // as in [Wait]
+	Reason Reason    // why
+	Until  time.Time // when to come back; zero if unknown
+
+	deadline bool
+}
+
+func newWaitError(w Wait, deadline bool) *WaitError {
+	return &WaitError{Scope: w.Scope, Limit: w.Limit, Reason: w.Reason, Until: w.Until, deadline: deadline}
+}
+
+func (e *WaitError) Error() string {
+	bound := "MaxWait"
+	if e.deadline {
+		bound = "the deadline"
+	}
+	msg := fmt.Sprintf("ratepace: not sent: the wait for %s would outlast %s: %s", e.Scope, bound, e.Reason)
+	if e.Limit != "" {
+		msg += fmt.Sprintf(" (limit %q)", e.Limit)
+	}
+	if !e.Until.IsZero() {
+		// Rounding down would invite an early return.
+		msg += "; try again at " + e.Until.Add(time.Second-1).UTC().Format(time.RFC3339)
+	}
+	return msg
+}
+
+// Is reports whether e matches target, for [errors.Is].
+func (e *WaitError) Is(target error) bool {
+	return target == ErrWaitTooLong || e.deadline && target == context.DeadlineExceeded
+}
+
+// Timeout reports whether the context's deadline was the cause.
+func (e *WaitError) Timeout() bool { return e.deadline }

@@ -1,0 +1,126 @@
+package ratepace
+
+import (
+	"crypto/sha256"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// credentialSuffixes end the names of headers that identify a caller. Plain
+// "-key" and "-token" would take in values that change with every request.
+var credentialSuffixes = []string{
+	"api-key", "apikey", "api_key", "api-token", "access-key", "access-token", "auth-key", "auth-token",
+	"private-token", "job-token", "server-token", "subscription-key", "subscription-token", "application-key",
+}
+
+// credentialParams are the query parameters that identify a caller.
+var credentialParams = []string{"api_key", "apikey", "apiKey", "api-key", "api_token", "access_token", "private_token"}
+
+// identityParams name the caller in schemes that sign each request: SigV4,
+// OAuth 1, HTTP signatures, Hawk and Digest.
+var identityParams = []string{"credential", "oauth_consumer_key", "oauth_token", "keyid", "id", "username"}
+
+// scope returns the hash that says whose budget req spends, and a host to label it with.
+func (t *Transport) scope(req *http.Request) (id [sha256.Size]byte, host string) {
+	if t.Scope != nil {
+		return sha256.Sum256([]byte(t.Scope(req))), "custom"
+	}
+	u := req.URL
+	host = strings.ToLower(u.Host)
+	switch u.Scheme {
+	case "http":
+		host = strings.TrimSuffix(host, ":80")
+	case "https":
+		host = strings.TrimSuffix(host, ":443")
+	}
+
+	b := appendFields(make([]byte, 0, 512), u.Scheme, host)
+	if req.Host != "" && req.Host != u.Host && req.RequestURI == "" {
+		b = appendFields(b, strings.ToLower(req.Host)) // a virtual host
+	}
+	names := make([]string, 0, 4)
+	for name := range req.Header {
+		if isCredential(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		for _, value := range req.Header[name] {
+			if strings.EqualFold(name, "Authorization") {
+				b = appendAuthorization(b, value)
+			} else {
+				b = appendFields(b, value)
+			}
+		}
+	}
+	if u.User != nil {
+		b = appendFields(b, u.User.String())
+	}
+	if u.RawQuery != "" {
+		query := u.Query()
+		for _, name := range credentialParams {
+			b = appendFields(b, query[name]...)
+		}
+	}
+	return sha256.Sum256(b), host
+}
+
+func isCredential(header string) bool {
+	return strings.EqualFold(header, "Authorization") || slices.ContainsFunc(credentialSuffixes, func(s string) bool {
+		return len(header) >= len(s) && strings.EqualFold(header[len(header)-len(s):], s)
+	})
+}
+
+// appendAuthorization appends the part of an Authorization value that stays the
+// same from one request to the next.
+func appendAuthorization(b []byte, value string) []byte {
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(value), " ")
+	if !ok {
+		return appendFields(b, scheme)
+	}
+	rest = strings.TrimSpace(rest)
+	if isSignedByID(scheme) {
+		if id, _, ok := strings.Cut(rest, ":"); ok && !strings.Contains(id, "=") {
+			return appendFields(b, id)
+		}
+	}
+	if strings.Contains(rest, ",") {
+		if ids := identities(rest); len(ids) > 0 {
+			return appendFields(b, ids...)
+		}
+	}
+	return appendFields(b, rest)
+}
+
+// isSignedByID reports whether a scheme's credentials are "id:signature".
+func isSignedByID(scheme string) bool {
+	return slices.ContainsFunc([]string{"AWS", "OSS", "SharedKey", "SharedKeyLite", "HMAC"}, func(s string) bool {
+		return strings.EqualFold(s, scheme)
+	})
+}
+
+// identities returns, sorted, the values in a parameter list that name the caller.
+func identities(params string) []string {
+	var ids []string
+	for param := range strings.SplitSeq(params, ",") {
+		name, value, _ := strings.Cut(strings.TrimSpace(param), "=")
+		if name = strings.ToLower(name); !slices.Contains(identityParams, name) {
+			continue
+		}
+		if name == "credential" {
+			value, _, _ = strings.Cut(value, "/") // the key id, without the date
+		}
+		ids = append(ids, value)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func appendFields(b []byte, fields ...string) []byte {
+	for _, f := range fields {
+		b = append(append(b, f...), 0)
+	}
+	return b
+}
