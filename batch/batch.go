@@ -1,0 +1,202 @@
+// Package batch sends a file of HTTP requests at the pace that the API allows,
+// and picks up where it left off after a crash.
+//
+// The input is JSON Lines, in which only "url" is required:
+//
+//	{"id":"r-1","method":"POST","url":"/refunds","headers":{},"body":{"amount":500}}
+//
+// Outcomes are appended to a results file, which is also the journal: a batch
+// opened on the same input and results sends only what is left. An id's last
+// line stands:
+//
+//	{"id":"r-1","state":"done","status":201,"body":{"refund":"re_1"},"request":"5f1c09e2b7a4d630"}
+//
+// No request is applied twice unless you ask. A POST or PATCH is journalled
+// before it is sent. If its answer is lost it is resent only when it carries an
+// Idempotency-Key, and is otherwise reported as unknown.
+//
+// docs/command.md in the repository specifies both formats.
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/ratepace/ratepace"
+	"github.com/ratepace/ratepace/internal/outbound"
+)
+
+// DefaultWorkers is the number of workers when [Config] names none.
+const DefaultWorkers = 16
+
+// Config adjusts a batch. The zero value suits an input of absolute URLs.
+type Config struct {
+	// BaseURL is put in front of each relative URL, path included.
+	BaseURL string
+
+	// Header is sent with every request, except where a line sets the same
+	// field. It usually holds a credential, so with it every line must go to
+	// one origin: BaseURL's, if that is set.
+	Header http.Header
+
+	// Workers is the most requests queued or in flight at once.
+	// Zero means DefaultWorkers.
+	Workers int
+
+	// Idempotent declares that the API honours Idempotency-Key. Each line
+	// without a key then gets one, the same on every resume, and is resent when
+	// its answer is lost. If the API ignores the key, it may apply a line twice.
+	Idempotent bool
+
+	// RetryFailed resends the lines that the API rejected in earlier runs.
+	// They may have been corrected since.
+	RetryFailed bool
+
+	// RetryUnknown resends the lines that earlier runs left unknown, at the
+	// risk of applying them twice.
+	RetryUnknown bool
+
+	// Transport paces the requests. Nil means a new one with the defaults.
+	//
+	// The first Open with a Transport wraps its Base in order to see each
+	// attempt, and so must come before the Transport's first use. Other
+	// requests, and other batches, may then share it.
+	Transport *ratepace.Transport
+}
+
+// A Summary counts the lines of a batch, earlier runs included.
+// Done, Failed, Unknown and Pending add up to Total.
+type Summary struct {
+	Total   int
+	Done    int // accepted by the API
+	Failed  int // rejected by the API
+	Unknown int // may or may not have been applied
+	Pending int // still to be sent, by this run or the next
+
+	Earlier  int // lines that were finished before this run
+	Refusals int // attempts of this run that were refused for rate or quota
+}
+
+func (s *Summary) count(finished state) {
+	switch finished {
+	case stateDone:
+		s.Done++
+	case stateFailed:
+		s.Failed++
+	default:
+		s.Unknown++
+	}
+}
+
+// A Batch is a checked input and its locked results file. Summary and Estimate
+// may be called from other goroutines while Run is at work.
+type Batch struct {
+	cfg              Config
+	client           *http.Client
+	parser           *parser
+	input            *input
+	journal          *journal
+	index            index // read-only once Open returns
+	mixedCredentials bool  // the lines do not all carry the same credential
+
+	mu      sync.Mutex
+	summary Summary
+	started bool
+	backlog int           // lines not yet handed to the client
+	latest  *http.Request // the last one that was
+}
+
+// Open checks every line of input, then creates or resumes the results file at
+// the given path. It sends nothing. The caller must close the batch.
+//
+// The input is read again by Run, so it must stay open. One that cannot seek is
+// first copied to a temporary file. A line may be up to 32 MiB long. Bad lines,
+// up to the first ten, are each reported as a [*LineError].
+func Open(input io.Reader, results string, cfg Config) (*Batch, error) {
+	if cfg.Workers < 0 {
+		return nil, errors.New("batch: Workers is negative")
+	}
+	cfg.Workers = cmp.Or(cfg.Workers, DefaultWorkers)
+	if cfg.Transport == nil {
+		cfg.Transport = &ratepace.Transport{Base: outbound.NewTransport()}
+	}
+	b := &Batch{cfg: cfg, index: index{}}
+	var err error
+	if b.parser, err = newParser(cfg); err != nil {
+		return nil, err
+	}
+	if b.input, err = openInput(input); err != nil {
+		return nil, err
+	}
+	if err = b.check(); err == nil {
+		err = b.resume(results)
+	}
+	if err != nil {
+		_ = b.Close()
+		return nil, err
+	}
+	b.backlog = b.summary.Pending
+
+	if _, ok := cfg.Transport.Base.(watcher); !ok {
+		cfg.Transport.Base = newWatcher(cfg.Transport.Base)
+	}
+	b.client = ratepace.NewClient(cfg.Transport)
+	b.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return b, nil
+}
+
+// Run sends the lines that are left, and may be called once. It returns nil
+// when every line is finished, even if some failed: see the Summary.
+//
+// Otherwise lines are pending, or the results could not be written, and the
+// error says why. Run stops early rather than fail every line for a cause that
+// is not theirs, such as [ErrUnavailable], [ErrDenied] or [ErrQuotaSpent].
+//
+// When ctx ends, queued requests are left pending and those in flight are
+// awaited, for as long as the Transport's Timeout allows, so that their answers
+// are not lost. The error is then the context's cause.
+func (b *Batch) Run(ctx context.Context) (Summary, error) {
+	b.mu.Lock()
+	again := b.started
+	b.started = true
+	b.mu.Unlock()
+	if again {
+		return b.Summary(), errors.New("batch: Run called twice; open the batch again to resume it")
+	}
+	err := newRun(ctx, b).sendAll()
+	return b.Summary(), cmp.Or(b.journal.sync(), err)
+}
+
+// Summary returns the counts so far.
+func (b *Batch) Summary() Summary {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.summary
+}
+
+// Estimate returns the time that the API's limits need for the rest of the
+// batch, taking the remaining lines to be like the latest. It reports false
+// until the limits are known.
+func (b *Batch) Estimate() (time.Duration, bool) {
+	b.mu.Lock()
+	latest, backlog := b.latest, b.backlog
+	b.mu.Unlock()
+	if latest == nil {
+		return 0, false
+	}
+	return b.cfg.Transport.Estimate(latest, backlog)
+}
+
+// Close releases the results file. It must not be called while Run is at work.
+func (b *Batch) Close() error {
+	b.input.close()
+	if b.journal == nil {
+		return nil
+	}
+	return b.journal.close()
+}

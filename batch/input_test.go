@@ -1,0 +1,204 @@
+package batch_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/ratepace/ratepace/batch"
+)
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = `{"id":"7","method":"POST","url":"/a","body":{"name":"Zoë"}}` + "\n" + `{"id":"8","method":"DELETE","url":"/b"}` + "\n"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	require.NoError(t, err)
+
+	for name, input := range map[string]string{
+		"clean":            clean,
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"byte-order mark":  "\uFEFF" + clean,
+		"joined files":     strings.ReplaceAll(clean, `{"id"`, "\uFEFF"+`{"id"`),
+		"UTF-16":           utf16,
+		"blank lines":      "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
+		"no final newline": strings.TrimSpace(clean),
+		"lower case":       strings.NewReplacer("POST", "post", "DELETE", "Delete").Replace(clean),
+		"numeric ids":      strings.NewReplacer(`"7"`, "7", `"8"`, "8").Replace(clean),
+		"custom_id":        strings.ReplaceAll(clean, `"id"`, `"custom_id"`),
+		"nulls":            strings.ReplaceAll(clean, `"url"`, `"headers":null,"custom_id":null,"metadata":{"a":1},"url"`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, created)
+			f.cfg.Workers = 1
+			b, err := f.open(struct{ io.Reader }{strings.NewReader(input)}) // as from a pipe
+			require.NoError(t, err)
+			_, err = b.Run(t.Context())
+			require.NoError(t, err)
+			require.NoError(t, b.Close())
+
+			assert.Equal(t, []call{
+				{"POST", "https://api.test/a", `{"name":"Zoë"}`, http.Header{"Content-Type": {"application/json"}}},
+				{"DELETE", "https://api.test/b", "", http.Header{}},
+			}, f.takeCalls())
+			assert.Equal(t, batch.Summary{Total: 2, Done: 2, Earlier: 2}, f.finish(clean))
+		})
+	}
+}
+
+func TestWhatALineSends(t *testing.T) {
+	const form = `"headers":{"content-type":"application/x-www-form-urlencoded"}`
+	for _, tt := range []struct{ base, line, want string }{
+		{"https://api.test", `{"url":"/a"}`, "GET https://api.test/a "},
+		{"https://api.test/v1/", `{"url":"/a%2Fb/?x=1"}`, "GET https://api.test/v1/a%2Fb/?x=1 "},
+		{"https://api.test/v1", `{"url":"a"}`, "GET https://api.test/v1/a "},
+		{"https://api.test", `{"url":"@other.test/a"}`, "GET https://api.test/@other.test/a "},
+		{"https://api.test?v=2", `{"url":"/a?q=x y&n=é"}`, "GET https://api.test/a?v=2&q=x%20y&n=%C3%A9 "},
+		{"https://api.test?v=2", `{"url":"https://other.test/a"}`, "GET https://other.test/a "},
+		{"", `{"url":"http://[::1]:81/a","body":null}`, "GET http://[::1]:81/a "},
+		{"https://api.test", `{"url":"/a","body":{ "z":12345678901234567890123, "a":1.10,"s":"<\u00e9>" }}`,
+			`POST https://api.test/a { "z":12345678901234567890123, "a":1.10,"s":"<\u00e9>" }`},
+		{"https://api.test", `{"url":"/a","body":"text"}`, `POST https://api.test/a "text"`},
+		{"https://api.test", `{"url":"/a",` + form + `,"body":"a=1&b=2"}`, "POST https://api.test/a a=1&b=2"},
+	} {
+		f := newFixture(t, created)
+		f.cfg.BaseURL = tt.base
+		f.finish(tt.line)
+		c := f.takeCalls()[0]
+		assert.Equal(t, tt.want, c.method+" "+c.url+" "+c.body)
+	}
+}
+
+func TestIDs(t *testing.T) {
+	f := newFixture(t, created)
+	f.finish(`{"url":"/a"}
+
+{"url":"/a"}
+{"id":12345678901234567890,"url":"/a"}
+{"id":"a\n\"<b>","url":"/a"}`)
+	assert.ElementsMatch(t, []string{"1", "3", "12345678901234567890", "a\n\"<b>"}, slices.Collect(maps.Keys(f.results())))
+}
+
+func TestBadInputSendsNothing(t *testing.T) {
+	for line, cause := range map[string]string{
+		`{"url":"/a",}`:                                 "invalid JSON at byte 13",
+		`{"url":"/a"`:                                   "does not end on this line",
+		`{"url":"/a"}{"url":"/b"}`:                      "text follows the object",
+		`[{"url":"/a"}]`:                                "not a JSON object",
+		"{\"url\":\"/caf\xe9\"}":                        "not UTF-8",
+		`{"id":"x"}`:                                    `"url" is missing`,
+		`{"url":5}`:                                     `"url" cannot be a JSON number`,
+		`{"url":"/a","bdy":{}}`:                         `unknown field "bdy"`,
+		`{"url":"/a","id":true}`:                        "must be a string or a number",
+		`{"url":"/a","id":"r-1"}`:                       `duplicate id "r-1": line 1`,
+		`{"url":"/a","method":"PO ST"}`:                 "not a method",
+		`{"url":"ftp://api.test/?k=hunter2"}`:           "http:// or https://",
+		`{"url":"//other.test/a"}`:                      "http:// or https://",
+		`{"url":"https://u:hunter2@api.test/%zz"}`:      "malformed URL",
+		`{"url":"https://api.test:99999/"}`:             "port is out of range",
+		`{"url":"/a","headers":["A: hunter2"]}`:         `"headers" cannot be a JSON array`,
+		`{"url":"/a","headers":{"A":{}}}`:               "header A must be a string",
+		`{"url":"/a","headers":{"A":"hunter2\r\nB:1"}}`: "header A has a line break",
+		`{"url":"/a","headers":{"A hunter2":""}}`:       "header name",
+	} {
+		f := newFixture(t, created)
+		_, err := f.run(t.Context(), refunds(2)+"\n"+line)
+
+		var bad *batch.LineError
+		require.ErrorAs(t, err, &bad, line)
+		assert.Equal(t, 4, bad.Line, line)
+		assert.ErrorContains(t, err, cause)
+		assert.NotContains(t, err.Error(), "hunter2")
+		assert.Empty(t, f.takeCalls())
+		assert.NoFileExists(t, f.path)
+	}
+}
+
+func TestBadConfig(t *testing.T) {
+	for cause, cfg := range map[string]batch.Config{
+		"no base URL":     {},
+		"base URL: ":      {BaseURL: "api.test"},
+		"Workers":         {Workers: -1},
+		"line break":      {Header: http.Header{"A": {"1\n2"}}},
+		"Idempotency-Key": {Header: http.Header{"idempotency-key": {"k"}}},
+	} {
+		f := newFixture(t, created)
+		f.cfg = cfg
+		_, err := f.run(t.Context(), refunds(1))
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func TestTheFirstTenBadLinesAreListed(t *testing.T) {
+	_, err := newFixture(t, created).run(t.Context(), strings.Repeat("{}\n", 50))
+	require.ErrorContains(t, err, "line 10:")
+	assert.NotContains(t, err.Error(), "line 11:")
+}
+
+func TestSharedHeadersStayWithOneOrigin(t *testing.T) {
+	const same = `{"url":"https://api.test/a"}` + "\n" + `{"url":"HTTPS://API.test:443/b"}` + "\n"
+	for _, base := range []string{"", "https://api.test"} {
+		f := newFixture(t, created)
+		f.cfg = batch.Config{BaseURL: base, Header: http.Header{"Authorization": {"Bearer k"}}}
+		for _, other := range []string{"https://other.test", "http://api.test", "https://api.test:8443"} {
+			_, err := f.run(t.Context(), same+`{"url":"`+other+`"}`)
+			assert.ErrorContains(t, err, "line 3: it goes to "+other)
+		}
+		assert.Equal(t, 2, f.finish(same).Done)
+	}
+}
+
+func TestInputThatChangesMidRunIsNotSent(t *testing.T) {
+	for _, edited := range []string{strings.Replace(refunds(2), `"order":2`, `"order":9`, 1), refunds(1)} {
+		path := filepath.Join(t.TempDir(), "in.jsonl")
+		require.NoError(t, os.WriteFile(path, []byte(refunds(2)), 0o600))
+		input, err := os.Open(path)
+		require.NoError(t, err)
+		defer input.Close()
+		f := newFixture(t, created)
+		b, err := f.open(input)
+		require.NoError(t, err)
+		defer b.Close()
+
+		require.NoError(t, os.WriteFile(path, []byte(edited), 0o600))
+		_, err = b.Run(t.Context())
+
+		assert.ErrorContains(t, err, "the input changed during the run")
+		assert.NotContains(t, f.results(), "r-2")
+	}
+}
+
+// BenchmarkOpenMillionLines reports the memory that a large batch holds.
+func BenchmarkOpenMillionLines(b *testing.B) {
+	input, err := os.Create(filepath.Join(b.TempDir(), "in.jsonl"))
+	require.NoError(b, err)
+	defer input.Close()
+	w := bufio.NewWriter(input)
+	for i := range 1_000_000 {
+		fmt.Fprintf(w, `{"id":"refund-%d","method":"POST","url":"/refunds","body":{"order":%d}}`+"\n", i, i)
+	}
+	require.NoError(b, w.Flush())
+
+	for b.Loop() {
+		_, err := input.Seek(0, io.SeekStart)
+		require.NoError(b, err)
+		opened, err := batch.Open(input, filepath.Join(b.TempDir(), "out.jsonl"), batch.Config{BaseURL: "https://api.test"})
+		require.NoError(b, err)
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		b.ReportMetric(float64(m.HeapAlloc)/1e6, "live-MB")
+		b.ReportMetric(float64(m.Sys)/1e6, "peak-MB")
+		require.NoError(b, opened.Close())
+	}
+}

@@ -1,0 +1,122 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/ratepace/ratepace"
+	"github.com/ratepace/ratepace/internal/outbound"
+	"github.com/ratepace/ratepace/pacer"
+)
+
+// An outcome is where a line stands once the client has done with it.
+type outcome struct {
+	state state // pending, done, failed or unknown
+
+	// trouble is set when the cause may lie with the API and not the line.
+	// The run stops when stopAfter lines in a row have met some; zero is never.
+	trouble   error
+	stopAfter int
+}
+
+var mentionsKeyInUse = regexp.MustCompile(`(?i)idempoten|in.?progress|in.?flight|outstanding|being processed|still processing`)
+
+// judge decides a line's outcome from its last attempt, or from the client's
+// error if there was none.
+func (f *flight) judge(clientErr error) outcome {
+	last := f.last
+	if last == nil {
+		return f.judgeUnsent(clientErr)
+	}
+	troubled := func(s state, cause error, stopAfter int) outcome {
+		return outcome{s, fmt.Errorf("%w: id %.80q: %s", cause, f.req.id, f.explain()), stopAfter}
+	}
+	switch status := last.status; {
+	case last.unsent:
+		return troubled(statePending, ErrUnavailable, 1)
+
+	case last.reading.Refused && last.reading.Retry == pacer.RetryNo:
+		// This may be about one request, too large for any window.
+		return troubled(statePending, ErrQuotaSpent, maxFaults)
+	case last.reading.Refused:
+		return troubled(statePending, ErrQuotaSpent, 1)
+
+	case last.err != nil, status >= http.StatusInternalServerError:
+		return troubled(f.stateAfterFault(), ErrUnavailable, maxFaults)
+
+	case status < http.StatusMultipleChoices, status == http.StatusNotModified:
+		return outcome{state: stateDone}
+
+	case status == http.StatusFound, status == http.StatusSeeOther:
+		if !f.req.idempotentMethod() {
+			return outcome{state: stateUnknown} // a common way to answer a POST that worked
+		}
+
+	case status == http.StatusUnauthorized && !f.run.mixedCredentials:
+		return troubled(statePending, ErrDenied, 1)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return troubled(f.stateAfterDenial(), ErrDenied, maxDenials)
+	case status == http.StatusPaymentRequired:
+		return troubled(stateFailed, ErrQuotaSpent, maxDenials)
+
+	case status == http.StatusConflict && f.req.keyed:
+		// On a key's first use, a conflict is the API's verdict unless it says otherwise.
+		if f.doubt || last.reading.RetryAfter > 0 || mentionsKeyInUse.Match(last.body) {
+			return troubled(statePending, ErrInProgress, 0)
+		}
+	}
+	return outcome{state: stateFailed}
+}
+
+func (f *flight) judgeUnsent(clientErr error) outcome {
+	o := outcome{state: statePending, trouble: context.Cause(f.run.ctx), stopAfter: 1}
+	if wait, ok := errors.AsType[*ratepace.WaitError](clientErr); ok {
+		o.trouble = fmt.Errorf("%w: %w", ErrQuotaSpent, wait)
+	} else if o.trouble == nil {
+		o.trouble = fmt.Errorf("batch: id %.80q: %w", f.req.id, errors.Unwrap(clientErr)) // without the URL
+	}
+	return o
+}
+
+// stateAfterFault places a line whose answer was lost or was a server error,
+// either of which may follow a request that was applied.
+func (f *flight) stateAfterFault() state {
+	status := f.last.status
+	outage := f.last.err != nil || http.StatusBadGateway <= status && status <= http.StatusGatewayTimeout
+	cutShort := f.run.ctx.Err() != nil // it may have had tries left
+	switch {
+	case f.req.repeatable() && (outage || cutShort):
+		return statePending
+	case f.req.idempotentMethod():
+		return stateFailed
+	default:
+		return stateUnknown
+	}
+}
+
+// stateAfterDenial places a line that was turned away before the API looked at
+// its key. That says nothing of an earlier attempt, and retrying it as a
+// rejection would change the key.
+func (f *flight) stateAfterDenial() state {
+	if f.doubt {
+		return stateUnknown
+	}
+	return stateFailed
+}
+
+// explain describes the last attempt in words that are safe to show and store.
+func (f *flight) explain() string {
+	if f.last.err != nil {
+		return outbound.Describe(f.last.err, f.req.url, f.req.header)
+	}
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", f.last.status, http.StatusText(f.last.status)))
+	if wait := f.last.reading.RetryAfter; wait > 0 {
+		text += fmt.Sprintf(", retry after %v", wait.Round(time.Second))
+	}
+	return text
+}

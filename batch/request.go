@@ -1,0 +1,286 @@
+package batch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ratepace/ratepace/internal/outbound"
+)
+
+const idempotencyKey = "Idempotency-Key"
+
+// A request is one checked line of input.
+type request struct {
+	id     string
+	method string
+	url    *url.URL    // absolute, without userinfo
+	header http.Header // the line's own fields, over those of the Config
+	body   []byte
+	keyed  bool // it goes out with an Idempotency-Key
+	sum    fingerprint
+}
+
+// A fingerprint tells whether a request has changed between runs.
+type fingerprint [8]byte
+
+// A parser turns lines into requests.
+type parser struct {
+	base       *url.URL // may be nil
+	header     http.Header
+	idempotent bool
+}
+
+func newParser(cfg Config) (*parser, error) {
+	p := &parser{header: http.Header{}, idempotent: cfg.Idempotent}
+	if cfg.BaseURL != "" {
+		var err error
+		if p.base, err = outbound.ParseURL(cfg.BaseURL); err != nil {
+			return nil, fmt.Errorf("batch: base URL: %w", err)
+		}
+	}
+	for name, values := range cfg.Header {
+		for _, value := range values {
+			if err := outbound.AddHeader(p.header, name, value); err != nil {
+				return nil, fmt.Errorf("batch: %w", err)
+			}
+		}
+	}
+	if p.header[idempotencyKey] != nil {
+		return nil, errors.New("batch: one Idempotency-Key for every line would make the API apply only the first")
+	}
+	return p, nil
+}
+
+// fields are the members of an input line.
+type fields struct {
+	ID       json.RawMessage            `json:"id"`
+	CustomID json.RawMessage            `json:"custom_id"`
+	Method   string                     `json:"method"`
+	URL      string                     `json:"url"`
+	Headers  map[string]json.RawMessage `json:"headers"`
+	Body     json.RawMessage            `json:"body"`
+	Metadata json.RawMessage            `json:"metadata"` // the user's own; never sent
+}
+
+func (p *parser) parse(l line) (*request, error) {
+	f, err := decodeFields(l.text)
+	if err != nil {
+		return nil, err
+	}
+	r := &request{method: strings.ToUpper(strings.TrimSpace(f.Method))}
+	if r.id, err = f.id(l.number); err != nil {
+		return nil, err
+	}
+	if r.url, err = p.resolve(strings.TrimSpace(f.URL)); err != nil {
+		return nil, err
+	}
+	own, err := f.header()
+	if err != nil {
+		return nil, err
+	}
+	r.header = p.header.Clone()
+	if r.url.User != nil && r.header.Get("Authorization") == "" {
+		r.header.Set("Authorization", outbound.BasicAuth(r.url.User))
+	}
+	r.url.User = nil
+	maps.Copy(r.header, own)
+	r.keyed = p.idempotent || own.Get(idempotencyKey) != ""
+
+	if present(f.Body) {
+		r.method = cmp.Or(r.method, http.MethodPost)
+		r.setBody(f.Body)
+	}
+	r.method = cmp.Or(r.method, http.MethodGet)
+	if !outbound.IsToken(r.method) || r.method == http.MethodConnect {
+		return nil, fmt.Errorf("%.20q is not a method that a batch can send", f.Method)
+	}
+	r.sum = r.fingerprint(own, f.Body)
+	return r, nil
+}
+
+func decodeFields(text []byte) (*fields, error) {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("not UTF-8 text: save the file as UTF-8")
+	}
+	if text[0] != '{' {
+		return nil, errors.New(`not a JSON object: each line must be one, as in {"url":"/refunds"}`)
+	}
+	var f fields
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields() // a misspelt "body" must not go out as an empty request
+	err := dec.Decode(&f)
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, fmt.Errorf("%q cannot be a JSON %s", e.Field, e.Value)
+	}
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("invalid JSON at byte %d: %w", e.Offset, e)
+	}
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errors.New("invalid JSON: the object does not end on this line")
+	case err != nil:
+		return nil, fmt.Errorf("%.80s: the fields are id, custom_id, method, url, headers, body and metadata",
+			strings.TrimPrefix(err.Error(), "json: "))
+	case dec.InputOffset() < int64(len(text)):
+		return nil, fmt.Errorf("invalid JSON at byte %d: text follows the object; put each on a line of its own", dec.InputOffset()+1)
+	}
+	return &f, nil
+}
+
+func present(value json.RawMessage) bool {
+	return len(value) > 0 && string(value) != "null"
+}
+
+// scalar returns the text of a JSON string, or a number as it is written.
+func scalar(value json.RawMessage) (text string, ok bool) {
+	if value[0] == '"' {
+		return text, json.Unmarshal(value, &text) == nil
+	}
+	return string(value), value[0] == '-' || '0' <= value[0] && value[0] <= '9'
+}
+
+func (f *fields) id(lineNumber int) (string, error) {
+	for _, value := range []json.RawMessage{f.ID, f.CustomID} {
+		if !present(value) {
+			continue
+		}
+		id, ok := scalar(value)
+		if !ok {
+			return "", errors.New("the id must be a string or a number")
+		}
+		if id != "" {
+			return id, nil
+		}
+	}
+	return strconv.Itoa(lineNumber), nil
+}
+
+func (f *fields) header() (http.Header, error) {
+	h := http.Header{}
+	for _, name := range slices.Sorted(maps.Keys(f.Headers)) {
+		value, ok := scalar(f.Headers[name])
+		if err := outbound.AddHeader(h, name, value); err != nil {
+			return nil, err
+		}
+		if !ok {
+			return nil, fmt.Errorf("header %s must be a string or a number", name)
+		}
+	}
+	return h, nil
+}
+
+// resolve appends a relative URL to the base URL, as API clients do, where a
+// browser would drop the base's path.
+func (p *parser) resolve(raw string) (*url.URL, error) {
+	if raw == "" {
+		return nil, errors.New(`"url" is missing`)
+	}
+	if ref, err := url.Parse(raw); err != nil || ref.IsAbs() || ref.Host != "" {
+		return outbound.ParseURL(raw)
+	}
+	if p.base == nil {
+		return nil, errors.New("the URL is relative and there is no base URL")
+	}
+	if raw[0] != '/' && raw[0] != '?' {
+		raw = "/" + raw
+	}
+	u, err := outbound.ParseURL(outbound.Origin(p.base) + strings.TrimSuffix(p.base.EscapedPath(), "/") + raw)
+	if err != nil {
+		return nil, err
+	}
+	u.User = p.base.User
+	if p.base.RawQuery != "" {
+		u.RawQuery = strings.TrimSuffix(p.base.RawQuery+"&"+u.RawQuery, "&")
+	}
+	return u, nil
+}
+
+// setBody takes the JSON as written. A string under a Content-Type other than
+// JSON stands for its text, which is the only way to write a form or XML.
+func (r *request) setBody(value json.RawMessage) {
+	r.body = value
+	mediaType, _, _ := strings.Cut(strings.ToLower(r.header.Get("Content-Type")), ";")
+	switch mediaType = strings.TrimSpace(mediaType); {
+	case mediaType == "":
+		r.header.Set("Content-Type", "application/json")
+	case !strings.HasSuffix(mediaType, "/json") && !strings.HasSuffix(mediaType, "+json"):
+		if text, ok := scalar(value); ok {
+			r.body = []byte(text)
+		}
+	}
+}
+
+// fingerprint covers what the line asks of the API. It leaves out credentials,
+// which get rotated, and the spacing of the JSON. Results files store it, so
+// the recipe is part of their format.
+func (r *request) fingerprint(own http.Header, body json.RawMessage) fingerprint {
+	var b bytes.Buffer
+	fmt.Fprintf(&b, "%s %s%s\n", r.method, outbound.Origin(r.url), r.url.RequestURI())
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if !outbound.IsCredential(name) {
+			fmt.Fprintf(&b, "%s: %s\n", name, strings.Join(own[name], ", "))
+		}
+	}
+	if present(body) {
+		_ = json.Compact(&b, body) // the decoder has validated it
+	}
+	sum := sha256.Sum256(b.Bytes())
+	return fingerprint(sum[:])
+}
+
+// idempotentMethod reports whether applying r twice is the same as applying it
+// once (RFC 9110, 9.2.2).
+func (r *request) idempotentMethod() bool {
+	switch r.method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+// repeatable reports whether r may be sent again when its answer is lost.
+func (r *request) repeatable() bool { return r.keyed || r.idempotentMethod() }
+
+// key derives the Idempotency-Key of r in the given run, after the API has
+// rejected it round times. It is a version 8 UUID, quoted as the IETF draft
+// requires. A resumed run must derive the same key, so the recipe cannot change.
+func (r *request) key(run string, round int) string {
+	u := sha256.Sum256(fmt.Appendf(nil, "%s %d %x %s", run, round, r.sum[:], r.id))
+	u[6], u[8] = u[6]&0x0f|0x80, u[8]&0x3f|0x80
+	return fmt.Sprintf(`"%x-%x-%x-%x-%x"`, u[:4], u[4:6], u[6:8], u[8:10], u[10:16])
+}
+
+// build returns r as an HTTP request that can be resent.
+func (r *request) build(ctx context.Context, run string, round int) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, r.method, "", bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	req.URL, req.Host, req.Header = r.url, r.header.Get("Host"), r.header.Clone()
+	if r.keyed && req.Header.Get(idempotencyKey) == "" {
+		req.Header.Set(idempotencyKey, r.key(run, round))
+	}
+	if !r.repeatable() {
+		// net/http resends a request that has either field, even empty, when a
+		// reused connection fails. It looks only for the canonical spelling.
+		req.Header.Del(idempotencyKey)
+		if values := req.Header.Values("X-Idempotency-Key"); values != nil {
+			req.Header.Del("X-Idempotency-Key")
+			req.Header["x-idempotency-key"] = values
+		}
+	}
+	return req, nil
+}

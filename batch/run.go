@@ -1,0 +1,156 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Lines in a row that must meet the same trouble before the run blames the API
+// and stops. Denials get more room because they are often about one resource.
+const (
+	maxFaults  = 5
+	maxDenials = 20
+)
+
+// patience lists the pauses between tries of what the client does not retry:
+// connecting, and asking after a key that is still in progress.
+var patience = []time.Duration{250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second}
+
+var errInputChanged = errors.New("the input changed during the run")
+
+// A run is one pass over a batch's input.
+type run struct {
+	*Batch
+	ctx  context.Context // ends when nothing more is to be sent
+	stop context.CancelCauseFunc
+
+	troubleMu sync.Mutex
+	streak    int   // lines in a row that met trouble
+	leftover  error // why a line was last left pending
+}
+
+func newRun(ctx context.Context, b *Batch) *run {
+	r := &run{Batch: b}
+	r.ctx, r.stop = context.WithCancelCause(ctx)
+	return r
+}
+
+// sendAll returns why lines are left pending, or nil if none is.
+func (r *run) sendAll() error {
+	defer r.stop(nil)
+	var workers errgroup.Group
+	workers.SetLimit(r.cfg.Workers)
+	left := r.Summary().Pending
+	for l, err := range r.input.lines() {
+		if left == 0 || r.ctx.Err() != nil {
+			break
+		}
+		if err != nil {
+			r.stop(err)
+			break
+		}
+		req, e, ok := r.lookUp(l)
+		if !ok {
+			r.stop(&LineError{l.number, errInputChanged})
+			break
+		}
+		if r.due(e) {
+			left--
+			workers.Go(func() error {
+				r.send(req, e)
+				return nil
+			})
+		}
+	}
+	_ = workers.Wait() // workers report through r.stop
+	if r.Summary().Pending == 0 {
+		return nil
+	}
+	return cmp.Or(context.Cause(r.ctx), r.leftover, fmt.Errorf("batch: %w", errInputChanged))
+}
+
+// lookUp parses l, and reports whether it is still the line that was checked.
+func (r *run) lookUp(l line) (*request, entry, bool) {
+	req, err := r.parser.parse(l)
+	if err != nil {
+		return nil, entry{}, false
+	}
+	e := r.index[hashID(req.id)]
+	return req, e, e.sum == req.sum && int(e.line) == l.number
+}
+
+// send takes one line as far as it will go, and records where that is.
+func (r *run) send(req *request, e entry) {
+	f := &flight{run: r, req: req, round: e.round}
+	switch e.state {
+	case stateFailed:
+		f.round++ // under its old key, the API would only repeat the rejection
+	case stateSending:
+		f.open = true
+	case stateUnknown:
+		f.doubt = req.keyed
+	}
+	o := f.fly(r.takeBacklog())
+	for _, pause := range patience {
+		if !errors.Is(o.trouble, ErrInProgress) || !sleep(r.ctx, pause) {
+			break
+		}
+		o = f.fly(0)
+	}
+	if o.state == statePending {
+		r.weigh(o)
+		return
+	}
+	if err := r.journal.append(f.result(o.state)); err != nil {
+		r.stop(err)
+		return
+	}
+	r.mu.Lock()
+	r.summary.Pending--
+	r.summary.count(o.state)
+	r.mu.Unlock()
+	r.weigh(o)
+}
+
+// takeBacklog counts a line as handed to the client, and returns the backlog
+// with that line in it.
+func (r *run) takeBacklog() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.backlog--
+	return r.backlog + 1
+}
+
+// weigh stops the run once its trouble is plainly not that of a single line.
+func (r *run) weigh(o outcome) {
+	r.troubleMu.Lock()
+	defer r.troubleMu.Unlock()
+	if o.trouble == nil {
+		r.streak = 0
+		return
+	}
+	if o.state == statePending {
+		r.leftover = o.trouble
+	}
+	if o.stopAfter > 0 {
+		if r.streak++; r.streak >= o.stopAfter {
+			r.stop(o.trouble)
+		}
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,54 @@
+package outbound
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// minSecret is the length below which a value is too likely to occur by chance
+// to be taken out of a text.
+const minSecret = 8
+
+var credentialName = regexp.MustCompile(`(?i)auth(\b|oriz|entic)|api[-_]?key|(access|secret|subscription|functions)-key|token$|secret|password|cookie`)
+
+// IsCredential reports whether a header's name suggests a secret. A batch's
+// fingerprints leave such headers out, so the set is part of the results format.
+func IsCredential(name string) bool { return credentialName.MatchString(name) }
+
+// Secrets returns the credentials in h, without schemes such as "Bearer".
+func Secrets(h http.Header) []string {
+	var secrets []string
+	for _, name := range slices.Sorted(maps.Keys(h)) {
+		if IsCredential(name) {
+			for _, value := range h[name] {
+				secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+			}
+		}
+	}
+	return secrets
+}
+
+// Redact removes the credentials in h from text, since some APIs quote a key back.
+func Redact(text []byte, h http.Header) []byte {
+	for _, secret := range Secrets(h) {
+		if len(secret) >= minSecret && bytes.Contains(text, []byte(secret)) {
+			text = bytes.ReplaceAll(text, []byte(secret), []byte("[redacted]"))
+		}
+	}
+	return text
+}
+
+// Describe returns the text of a RoundTripper's error without the request's
+// query or credentials, which a confused server can make net/http quote.
+func Describe(err error, u *url.URL, h http.Header) string {
+	text := err.Error()
+	if u.RawQuery != "" {
+		text = strings.ReplaceAll(text, "?"+u.RawQuery, "")
+	}
+	return string(Redact([]byte(text), h))
+}
