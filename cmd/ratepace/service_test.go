@@ -1,0 +1,117 @@
+//go:build unix
+
+package main
+
+import (
+	"net/http"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratepace/ratepace/internal/redistest"
+)
+
+type service struct {
+	*process
+	url, admin string
+}
+
+func (s *shell) service(args ...string) service {
+	p := s.start(append(args, "--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0")...)
+	return service{p, p.await(`listening url=(\S+)\n`), p.await(`healthz" url=(\S+)\n`)}
+}
+
+func (s service) metrics() string {
+	_, text := get(s.t, s.admin+"/metrics", "")
+	return text
+}
+
+func ok(http.ResponseWriter, *http.Request) {}
+
+func TestCallersShareAProxyInFrontOfAGateway(t *testing.T) {
+	s := newShell(t)
+	gateway := s.service("serve", "--to", s.api(ok), "--policy", "refunds=20/1s", "--policy", "daily=1000/24h,bucket")
+	proxy := s.service("proxy", "--to", gateway.url)
+
+	var callers sync.WaitGroup
+	for range 9 {
+		callers.Go(func() {
+			for range 5 {
+				resp, _ := get(t, proxy.url+"/refunds", "hunter2")
+				assert.Equal(t, http.StatusOK, resp.StatusCode)
+			}
+		})
+	}
+	callers.Wait()
+
+	assert.Contains(t, gateway.metrics(), `ratepace_policy_decisions_total{policy="refunds",result="fit"} 45`)
+	assert.Contains(t, proxy.metrics(), `ratepace_upstream_responses_total{code="200"} 45`)
+	assert.Contains(t, proxy.metrics(), `ratepace_budget_remaining{limit="refunds"`)
+	for _, svc := range []service{proxy, gateway} {
+		assert.NotContains(t, svc.metrics(), `code="429"`)
+		assert.NotContains(t, svc.metrics(), "hunter2")
+		_, health := get(t, svc.admin+"/healthz", "")
+		assert.Equal(t, "ok\n", health)
+		require.NoError(t, svc.Process.Signal(syscall.SIGTERM))
+		assert.NotContains(t, svc.exits(0), "hunter2")
+	}
+}
+
+func TestShutdownLetsARequestFinish(t *testing.T) {
+	for _, command := range []string{"proxy", "serve"} {
+		t.Run(command, func(t *testing.T) {
+			s := newShell(t)
+			url, arrived, release := hangingAPI(s)
+			svc := s.service(command, "--to", url)
+			go func() {
+				defer release()
+				<-arrived
+				assert.NoError(t, svc.Process.Signal(syscall.SIGTERM))
+				svc.await("shutting down")
+			}()
+			resp, _ := get(t, svc.url, "")
+			assert.Equal(t, http.StatusOK, resp.StatusCode)
+			svc.exits(0)
+		})
+	}
+}
+
+func TestGatewaysShareCountsThroughRedis(t *testing.T) {
+	s := newShell(t)
+	s.env = []string{"RATEPACE_REDIS=redis://" + redistest.Start(t).Addr, "RATEPACE_KEYS=first,second"}
+	args := []string{"serve", "--to", s.api(ok), "--policy", "p=1/24h,bucket"}
+	a, b := s.service(args...), s.service(args...)
+
+	for i, step := range []struct {
+		url, key string
+		status   int
+	}{
+		{a.url, "first", 200}, {b.url, "first", 429}, {b.url, "second", 200},
+		{a.url, "invented", 200}, {b.url, "invented-too", 429},
+	} {
+		resp, _ := get(t, step.url, step.key)
+		assert.Equal(t, step.status, resp.StatusCode, i)
+	}
+}
+
+func TestRunAndProxyShareABudgetThroughRedis(t *testing.T) {
+	s := newShell(t)
+	redis := "redis://" + redistest.Start(t).Addr
+	var once sync.Once
+	api := s.api(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("RateLimit-Policy", `"daily";q=100;w=86400`)
+		w.Header().Set("RateLimit", `"daily";r=0;t=80000`)
+		first := false
+		once.Do(func() { first = true })
+		assert.True(t, first, "a second request was sent")
+	})
+	s.stdin = `{"url":"/refunds"}`
+	s.start("run", "-", "--base-url", api, "--redis", redis, "-H", "Authorization: Bearer k").exits(0)
+
+	resp, body := get(t, s.service("proxy", "--to", api, "--redis", redis).url+"/refunds", "k")
+	assert.Equal(t, http.StatusTooManyRequests, resp.StatusCode)
+	assert.Contains(t, body, "wait-too-long")
+}

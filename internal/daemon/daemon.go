@@ -1,0 +1,105 @@
+// Package daemon runs an HTTP handler as a long-lived service, with metrics, a
+// health check and a graceful shutdown.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Bodies and responses have no timeout, since a request may be queued or stream
+// for as long as its caller cares to wait.
+const (
+	readHeaderTimeout = 10 * time.Second
+	idleTimeout       = 2 * time.Minute
+)
+
+// A Service is a handler and where to serve it.
+type Service struct {
+	Handler  http.Handler
+	Listener net.Listener
+	Admin    net.Listener  // for /metrics and /healthz; may be nil
+	Grace    time.Duration // how long requests may take to finish at shutdown
+	Metrics  *prometheus.Registry
+	Logger   *slog.Logger
+}
+
+// Run serves until ctx ends, and returns nil once the requests in progress have
+// finished. It cuts off any that outlast Grace, and then returns an error.
+func (s Service) Run(ctx context.Context) error {
+	failed := make(chan error, 2)
+	start := func(name string, l net.Listener, h http.Handler) *http.Server {
+		srv := &http.Server{
+			Handler:           h,
+			ReadHeaderTimeout: readHeaderTimeout,
+			IdleTimeout:       idleTimeout,
+			ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
+		}
+		go func() { failed <- srv.Serve(l) }()
+		s.Logger.Info(name, "url", "http://"+l.Addr().String())
+		return srv
+	}
+	srv := start("listening", s.Listener, s.measured())
+	defer srv.Close()
+	if s.Admin != nil {
+		defer start("serving /metrics and /healthz", s.Admin, s.admin(ctx)).Close()
+	}
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	s.Logger.Info("shutting down", "grace", s.Grace)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Grace)
+	defer cancel()
+	err := srv.Shutdown(grace)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("cut off the requests that were still running after %v", s.Grace)
+	}
+	return err
+}
+
+func (s Service) measured() http.Handler {
+	metrics := promauto.With(s.Metrics)
+	requests := metrics.NewCounterVec(prometheus.CounterOpts{
+		Name: "ratepace_requests_total",
+		Help: "Requests answered.",
+	}, []string{"code", "method"})
+	active := metrics.NewGauge(prometheus.GaugeOpts{
+		Name: "ratepace_requests_active",
+		Help: "Requests in progress, queued ones included.",
+	})
+	duration := metrics.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "ratepace_request_duration_seconds",
+		Help:    "Time to answer a request, waits included.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 3, 11),
+	}, nil)
+	h := promhttp.InstrumentHandlerDuration(duration, s.Handler)
+	return promhttp.InstrumentHandlerInFlight(active, promhttp.InstrumentHandlerCounter(requests, h))
+}
+
+func (s Service) admin(ctx context.Context) http.Handler {
+	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if ctx.Err() != nil {
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}

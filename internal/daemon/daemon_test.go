@@ -1,0 +1,95 @@
+package daemon
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// A pipeListener accepts in-memory connections, which work in virtual time.
+type pipeListener chan net.Conn
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+func (l pipeListener) Close() error   { close(l); return nil }
+func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+
+// exchange sends text, and returns all that arrives until the server hangs up.
+func (l pipeListener) exchange(text string) string {
+	client, server := net.Pipe()
+	defer client.Close()
+	l <- server
+	_, _ = io.WriteString(client, text)
+	reply, _ := io.ReadAll(client)
+	return string(reply)
+}
+
+func get(path string) string { return "GET " + path + " HTTP/1.0\r\n\r\n" }
+
+// start serves requests that take as long as their path says.
+func start(ctx context.Context) (main, admin pipeListener, result <-chan error) {
+	main, admin = make(pipeListener), make(pipeListener)
+	s := Service{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			d, _ := time.ParseDuration(r.URL.Path[1:])
+			select {
+			case <-time.After(d):
+				_, _ = io.WriteString(w, "finished")
+			case <-r.Context().Done():
+			}
+		}),
+		Listener: main, Admin: admin, Grace: 30 * time.Second,
+		Metrics: prometheus.NewRegistry(), Logger: slog.New(slog.DiscardHandler),
+	}
+	done := make(chan error, 1)
+	go func() { done <- s.Run(ctx) }()
+	return main, admin, done
+}
+
+func TestShutdownWaitsForRequestsAndFailsTheHealthCheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		main, admin, result := start(ctx)
+		assert.Contains(t, admin.exchange(get("/healthz")), "200 OK")
+		time.AfterFunc(2*time.Second, func() { assert.Contains(t, admin.exchange(get("/healthz")), "503 ") })
+
+		assert.Contains(t, main.exchange(get("/20s")), "finished")
+		require.NoError(t, <-result)
+	})
+}
+
+func TestShutdownCutsOffWhatOutlastsTheGrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		main, _, result := start(ctx)
+
+		assert.Empty(t, main.exchange(get("/1h")))
+		require.ErrorContains(t, <-result, "still running after 30s")
+	})
+}
+
+func TestSlowHeadersTimeOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		main, admin, _ := start(t.Context())
+		for _, l := range []pipeListener{main, admin} {
+			begin := time.Now()
+			l.exchange("GET / HTTP/1.1\r\n")
+			assert.Equal(t, readHeaderTimeout, time.Since(begin))
+		}
+	})
+}

@@ -1,0 +1,70 @@
+package progress
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratepace/ratepace"
+	"github.com/ratepace/ratepace/batch"
+	"github.com/ratepace/ratepace/pacer"
+	"github.com/ratepace/ratepace/server"
+)
+
+type inMemory struct{ http.Handler }
+
+func (h inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	return w.Result(), nil
+}
+
+func TestPlainLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, err := server.New(server.Config{})
+		require.NoError(t, err)
+		var out strings.Builder
+		display := New(&out)
+		transport := &ratepace.Transport{
+			Base: inMemory{limiter.Handler(http.NotFoundHandler())}, Strategy: pacer.Eager, OnWait: display.OnWait,
+		}
+		input := strings.NewReader(strings.Repeat(`{"url":"https://api.test"}`+"\n", 150))
+		b, err := batch.Open(input, filepath.Join(t.TempDir(), "results.jsonl"), batch.Config{Transport: transport})
+		require.NoError(t, err)
+		defer b.Close()
+
+		stop := display.Watch(b, transport)
+		_, err = b.Run(t.Context())
+		stop()
+		require.NoError(t, err)
+
+		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+		assert.InDelta(t, time.Minute/printEvery, len(lines), 1)
+		assert.Regexp(t, `^120/150, 120 failed, ends at \d\d:\d\d:\d\d \(in 5\ds\); 0 of 120 requests left in "public"; waiting 5\ds: \w`, lines[0])
+		assert.NotContains(t, out.String(), "\r")
+		assert.NotContains(t, out.String(), "\x1b")
+	})
+}
+
+func TestTheTightestBudgetIsShown(t *testing.T) {
+	s := status{budgets: []pacer.Budget{
+		{Limit: pacer.Limit{Name: "requests", Quota: 10, Remaining: 5, HasRemaining: true}},
+		{Limit: pacer.Limit{Name: "a\x1b[2J", Unit: "tokens", Quota: 9000, Remaining: 900, HasRemaining: true}},
+		{Limit: pacer.Limit{Name: "uncounted", Quota: 10}},
+	}}
+	assert.Equal(t, `900 of 9000 tokens left in "a\x1b[2J"`, s.pacing())
+}
+
+func TestSummarySaysWhatToDo(t *testing.T) {
+	assert.Equal(t, "3 done, 0 failed, 0 unknown, 0 pending, of 3\nTime: 2s. Refusals: 0. Results: out.jsonl\n",
+		Summary(batch.Summary{Total: 3, Done: 3}, 2*time.Second, "out.jsonl"))
+	assert.Regexp(t, `(?s)--retry-failed.*--retry-unknown.*resumes`,
+		Summary(batch.Summary{Total: 3, Failed: 1, Unknown: 1, Pending: 1}, 0, ""))
+}
