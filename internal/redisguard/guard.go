@@ -46,17 +46,18 @@ var (
 // concurrent use.
 //
 // Redis is taken to be down after one timeout or three other failures in a row.
-// A failure does not count if another call was answered meanwhile, so one dead
-// node of a busy Cluster does not shut out the rest. An error reply, such as
-// WRONGTYPE or redis.Nil, is an answer. While Redis is down, calls fail at once,
-// except for one trial after each [Cooldown]. Any answer ends the outage.
+// A failure counts only once no call has been answered for the length of the
+// timeout, so one dead node of a busy Cluster does not shut out the rest. An
+// error reply, such as WRONGTYPE or redis.Nil, is an answer. While Redis is down,
+// calls fail at once, except for one trial after each [Cooldown]. Any answer ends
+// the outage.
 type Guard struct {
 	client  redis.UniversalClient
 	timeout time.Duration
 	lease   atomic.Pointer[lease]
 
 	mu       sync.Mutex // guards the rest
-	answers  uint64     // calls answered so far
+	heard    time.Time  // when the last answer came
 	failures int        // since the last answer
 	down     error      // nil while Redis is up
 	trialAt  time.Time  // while it is down, the earliest start of the next trial
@@ -81,16 +82,19 @@ func Do[T any](ctx context.Context, g *Guard, call Call[T]) (T, error) {
 	if err := ctx.Err(); err != nil {
 		return value, err
 	}
-	answers, err := g.begin()
+	start := time.Now()
+	err := g.begin(start)
 	if err != nil {
 		return value, err
 	}
 
-	start := time.Now()
 	if l := g.lease.Load(); ctx.Done() == nil && l.covers(start) {
 		value, err = call(leasedContext{ctx, l}, l.client)
-	} else if value, err = watch(ctx, g, call); ctx.Done() == nil && answered(err) {
-		g.renewLease(start)
+	} else {
+		value, err = watch(ctx, g, call)
+		if ctx.Done() == nil && answered(err) {
+			g.renewLease(start)
+		}
 	}
 
 	if answered(err) {
@@ -101,9 +105,10 @@ func Do[T any](ctx context.Context, g *Guard, call Call[T]) (T, error) {
 		return value, ctx.Err()
 	}
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-		err = fmt.Errorf("%w within %v", ErrTimeout, time.Since(start).Round(time.Millisecond))
+		// The client's own timeouts may be the shorter.
+		err = fmt.Errorf("%w within %v", ErrTimeout, min(time.Since(start), g.timeout))
 	}
-	g.fail(answers, err)
+	g.fail(err)
 	return value, err
 }
 
@@ -133,33 +138,30 @@ func answered(err error) bool {
 	return err == nil || isReply
 }
 
-// begin returns the number of answers so far, or an error if no call is due.
-func (g *Guard) begin() (answers uint64, err error) {
+// begin returns an error if no call is due.
+func (g *Guard) begin(now time.Time) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.down != nil {
-		now := time.Now()
 		if now.Before(g.trialAt) {
-			return 0, g.down
+			return g.down
 		}
 		// A trial cannot outlast the timeout, so no other overlaps it.
 		g.trialAt = now.Add(g.timeout + Cooldown)
 	}
-	return g.answers, nil
+	return nil
 }
 
 func (g *Guard) succeed() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.answers++
-	g.failures, g.down = 0, nil
+	g.heard, g.failures, g.down = time.Now(), 0, nil
 }
 
-// fail records the failure of a call, given what begin returned for it.
-func (g *Guard) fail(answersBefore uint64, err error) {
+func (g *Guard) fail(err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.answers != answersBefore {
+	if time.Since(g.heard) < g.timeout {
 		return
 	}
 	g.failures++

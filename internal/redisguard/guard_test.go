@@ -2,7 +2,6 @@ package redisguard_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -88,6 +87,7 @@ func TestThreeFailuresInARowAreAnOutage(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		for _, err := range []error{io.EOF, io.EOF, nil, io.EOF, io.EOF, io.EOF} {
 			assert.Equal(t, err, r.answer(0, err))
+			time.Sleep(timeout)
 		}
 		assert.ErrorIs(t, r.answer(0, nil), redisguard.ErrDown)
 	})
@@ -101,10 +101,13 @@ func TestAnErrorReplyIsAnAnswer(t *testing.T) {
 	})
 }
 
-func TestATimeoutAmongAnswersIsNoOutage(t *testing.T) {
+func TestFailuresAmongAnswersAreNoOutage(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		go r.answer(timeout/2, nil) //nolint:errcheck // the last line shows that it was answered
+		go func() { assert.NoError(t, r.answer(timeout/2, nil)) }()
 		assert.ErrorIs(t, r.answer(time.Hour, nil), redisguard.ErrTimeout)
+		for range 10 {
+			assert.Equal(t, io.EOF, r.answer(0, io.EOF))
+		}
 		assert.NoError(t, r.answer(0, nil))
 	})
 }
@@ -129,7 +132,7 @@ func TestAnAbandonedTrialIsFollowedByAnother(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		_, err := r.do(ctx, time.Hour, nil)
-		require.False(t, errors.Is(err, redisguard.ErrDown))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
 
 		time.Sleep(timeout + redisguard.Cooldown)
 		assert.NoError(t, r.answer(0, nil))

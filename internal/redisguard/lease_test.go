@@ -47,9 +47,6 @@ func TestLeasedCallsAreBoundedToo(t *testing.T) {
 				return leased
 			}, 20*time.Second, time.Millisecond)
 			assert.ErrorIs(t, err, redisguard.ErrTimeout)
-
-			_, err = redisguard.Do(ctx, guard, func(context.Context, redis.UniversalClient) (bool, error) { return true, nil })
-			assert.ErrorIs(t, err, redisguard.ErrDown)
 		})
 	}
 }
