@@ -3,8 +3,10 @@ package server
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash/maphash"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -15,7 +17,7 @@ import (
 // a digest, or a client's network. Callers are comparable. The zero Caller
 // stands for every client with neither, as on a Unix socket.
 type Caller struct {
-	id   [16]byte // the start of the key's SHA-256, or the network's address
+	id   [16]byte // the key's digest, or the network's address
 	kind callerKind
 	bits uint8 // the length of an IPv6 network's prefix
 }
@@ -49,6 +51,7 @@ func (c Caller) String() string {
 type identifier struct {
 	key      func(*http.Request) string
 	verify   func(*http.Request, string) bool
+	digest   func(key string) [16]byte
 	proxies  []netip.Prefix
 	ipv6Bits int
 }
@@ -57,9 +60,12 @@ func newIdentifier(cfg *Config) (identifier, error) {
 	if cfg.IPv6Prefix < 0 || cfg.IPv6Prefix > 128 {
 		return identifier{}, invalid("IPv6Prefix", "must be from 0 to 128, not %d", cfg.IPv6Prefix)
 	}
-	id := identifier{key: cfg.Key, verify: cfg.VerifyKey, ipv6Bits: cmp.Or(cfg.IPv6Prefix, 64)}
+	id := identifier{key: cfg.Key, verify: cfg.VerifyKey, digest: stableDigest, ipv6Bits: cmp.Or(cfg.IPv6Prefix, 64)}
 	if id.key == nil {
 		id.key = bearerToken
+	}
+	if cfg.Store == nil && cfg.OnDecision == nil {
+		id.digest = privateDigest()
 	}
 	for i, p := range cfg.TrustedProxies {
 		if !p.IsValid() {
@@ -77,7 +83,7 @@ func newIdentifier(cfg *Config) (identifier, error) {
 // identify returns the request's caller, and its key if it has a genuine one.
 func (id *identifier) identify(r *http.Request) (caller Caller, key string) {
 	if key := id.key(r); key != "" && (id.verify == nil || id.verify(r, key)) {
-		return Caller{kind: keyCaller, id: digest(key)}, key
+		return Caller{kind: keyCaller, id: id.digest(key)}, key
 	}
 	switch addr := id.clientAddr(r); {
 	case addr.Is4():
@@ -90,8 +96,20 @@ func (id *identifier) identify(r *http.Request) (caller Caller, key string) {
 	}
 }
 
-func digest(key string) [16]byte {
-	sum := sha256.Sum256([]byte(key))
+// privateDigest is several times quicker than stableDigest, and serves when no
+// Caller is ever seen outside the Limiter and its own store.
+func privateDigest() func(string) [16]byte {
+	seed := maphash.MakeSeed()
+	return func(key string) (id [16]byte) {
+		binary.LittleEndian.PutUint64(id[:], maphash.String(seed, key))
+		return id
+	}
+}
+
+// stableDigest is part of the stored format: it names counters in Redis.
+func stableDigest(key string) [16]byte {
+	// A plain conversion would allocate for any key over 32 bytes.
+	sum := sha256.Sum256(append(make([]byte, 0, 256), key...))
 	return [16]byte(sum[:16])
 }
 

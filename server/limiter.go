@@ -74,7 +74,7 @@ func (l *Limiter) Handler(next http.Handler) http.Handler {
 func (l *Limiter) admit(w http.ResponseWriter, r *http.Request) bool {
 	t := l.tallies.Get().(*tally)
 	defer l.tallies.Put(t)
-	*t = tally{standings: t.standings[:0], charges: t.charges[:0]}
+	t.clear()
 
 	for i := range l.rules {
 		if p := &l.rules[i]; p.Match == nil || p.Match(r) {
@@ -123,7 +123,7 @@ func (l *Limiter) respond(w http.ResponseWriter, t *tally) bool {
 		t.setFields(h, l.cfg.Spelling)
 	} else {
 		// An outer limiter has been here, and the retry must get past it too.
-		outerWait = longestEmptyReset(h)
+		outerWait = secondsUntilRoom(h)
 		own := make(http.Header, len(fieldNames))
 		t.setFields(own, l.cfg.Spelling)
 		renamed = mergeFields(h, own)

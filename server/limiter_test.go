@@ -1,8 +1,17 @@
 package server_test
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,16 +20,287 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratepace/ratepace/server"
+	"github.com/ratepace/ratepace/server/internal/storetest"
 )
+
+// A bubble's clock starts at midnight, on a boundary of every window used here.
+
+func newLimiter(t *testing.T, cfg server.Config) *server.Limiter {
+	t.Helper()
+	limiter, err := server.New(cfg)
+	require.NoError(t, err)
+	return limiter
+}
+
+func limitBy(t *testing.T, policies ...server.Policy) http.Handler {
+	t.Helper()
+	return storetest.Handler(t, server.Config{Policies: policies})
+}
+
+func perMinute(name string, quota int) server.Policy {
+	return server.Policy{Name: name, Quota: quota, Window: time.Minute}
+}
+
+func asBucket(p server.Policy) server.Policy {
+	p.Algorithm = server.TokenBucket
+	return p
+}
+
+// priced makes a request cost what its Cost field says.
+func priced(p server.Policy) server.Policy {
+	p.Cost = func(r *http.Request) int {
+		cost, _ := strconv.Atoi(r.Header.Get("Cost"))
+		return cost
+	}
+	return p
+}
+
+// get sends one request with the given header names and values.
+func get(h http.Handler, header ...string) *httptest.ResponseRecorder {
+	return getFrom(h, "192.0.2.1:1234", header...)
+}
+
+func getFrom(h http.Handler, remoteAddr string, header ...string) *httptest.ResponseRecorder {
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	r.RemoteAddr = remoteAddr
+	for i := 0; i < len(header); i += 2 {
+		r.Header.Add(header[i], header[i+1])
+	}
+	return storetest.Serve(h, r)
+}
+
+// getTimes returns the last of n responses.
+func getTimes(h http.Handler, n int, header ...string) (w *httptest.ResponseRecorder) {
+	for range n {
+		w = get(h, header...)
+	}
+	return w
+}
+
+// olderFields returns Limit, Remaining and Reset, with every line of each.
+func olderFields(h http.Header) string {
+	return strings.Join(slices.Concat(h.Values("RateLimit-Limit"), h.Values("RateLimit-Remaining"), h.Values("RateLimit-Reset")), " ")
+}
+
+func violated(t *testing.T, w *httptest.ResponseRecorder) []string {
+	t.Helper()
+	var body struct {
+		Policies []string `json:"violated-policies"`
+	}
+	require.Equal(t, http.StatusTooManyRequests, w.Code)
+	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &body))
+	return body.Policies
+}
 
 func TestDefaultPolicy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, err := server.New(server.Config{})
-		require.NoError(t, err)
-		time.Sleep(18 * time.Second)
-		w := httptest.NewRecorder()
-		l.Handler(http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-		assert.Equal(t, `"public";q=120;w=60`, w.Header().Get("RateLimit-Policy"))
-		assert.Equal(t, `"public";r=119;t=42`, w.Header().Get("RateLimit"))
+		served := 0
+		h := newLimiter(t, server.Config{}).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served++ }))
+		time.Sleep(18*time.Second + 300*time.Millisecond)
+
+		assert.Equal(t, http.Header{
+			"Ratelimit-Policy":    {`"public";q=120;w=60`},
+			"Ratelimit":           {`"public";r=118;t=42`},
+			"Ratelimit-Limit":     {"120"},
+			"Ratelimit-Remaining": {"118"},
+			"Ratelimit-Reset":     {"42"},
+		}, getTimes(h, 2).Header())
+
+		w := getTimes(h, 118)
+		assert.Equal(t, http.StatusOK, w.Code)
+		assert.Equal(t, `"public";r=0;t=42`, w.Header().Get("RateLimit"))
+		assert.Empty(t, w.Header().Values("Retry-After"))
+
+		w = get(h)
+		assert.Equal(t, http.StatusTooManyRequests, w.Code)
+		assert.Equal(t, http.Header{
+			"Content-Type":        {"application/problem+json; charset=utf-8"},
+			"Retry-After":         {"42"},
+			"Ratelimit-Policy":    {`"public";q=120;w=60`},
+			"Ratelimit":           {`"public";r=0;t=42`},
+			"Ratelimit-Limit":     {"120"},
+			"Ratelimit-Remaining": {"0"},
+			"Ratelimit-Reset":     {"42"},
+		}, w.Header())
+		assert.Equal(t, `{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Quota Exceeded",`+
+			`"code":"rate-limited","status":429,"violated-policies":["public"],`+
+			`"detail":"Exceeded 120 requests per 60s on the \"public\" policy."}`+"\n", w.Body.String())
+		assert.Equal(t, 120, served)
 	})
+}
+
+func TestWindowEndsOnTheWallClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := limitBy(t, perMinute("p", 2))
+		time.Sleep(time.Minute - time.Nanosecond)
+		w := getTimes(h, 3)
+		assert.Equal(t, `"p";r=0;t=1`, w.Header().Get("RateLimit"))
+		assert.Equal(t, "1", w.Header().Get("Retry-After"))
+
+		time.Sleep(time.Nanosecond)
+		assert.Equal(t, `"p";r=1;t=60`, get(h).Header().Get("RateLimit"))
+	})
+}
+
+func TestEveryResponseHasTheFields(t *testing.T) {
+	limiter := newLimiter(t, server.Config{})
+	api := httptest.NewServer(limiter.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status, _ := strconv.Atoi(r.URL.Path[1:])
+		http.Error(w, "", status)
+	})))
+	defer api.Close()
+
+	for _, status := range []int{200, 204, 304, 307, 401, 404, 500, 503} {
+		resp, err := api.Client().Get(api.URL + "/" + strconv.Itoa(status))
+		require.NoError(t, err)
+		_, err = io.Copy(io.Discard, resp.Body)
+		require.NoError(t, errors.Join(err, resp.Body.Close()))
+
+		assert.Equal(t, status, resp.StatusCode)
+		assert.Equal(t, `"public";q=120;w=60`, resp.Header.Get("RateLimit-Policy"))
+		assert.Regexp(t, `^"public";r=\d+;t=\d+$`, resp.Header.Get("RateLimit"))
+		assert.Regexp(t, `^120 \d+ \d+$`, olderFields(resp.Header))
+		assert.NotEmpty(t, resp.Header.Get("Date"))
+		assert.Empty(t, resp.Header.Get("Retry-After"))
+		assert.Empty(t, resp.Trailer)
+	}
+}
+
+func TestHandlerOwnsTheResponse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newLimiter(t, server.Config{}).Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			assert.IsType(t, &httptest.ResponseRecorder{}, w, "a wrapper would hide Flush and Hijack")
+			w.Header().Del("RateLimit")
+			w.Header().Add("RateLimit-Policy", `"own";q=1`)
+		}))
+		first := get(h)
+		getTimes(h, 100)
+
+		assert.Empty(t, first.Header().Values("RateLimit"))
+		assert.Equal(t, []string{`"public";q=120;w=60`, `"own";q=1`}, first.Header().Values("RateLimit-Policy"))
+		assert.Equal(t, "120 119 60", olderFields(first.Header()), "later requests leave it alone")
+	})
+}
+
+func TestSpelling(t *testing.T) {
+	for spelling, want := range map[server.Spelling]string{
+		server.Draft11:      `"public";r=119;t=60`,
+		server.Draft12:      `"public";a=119;w=60`,
+		server.Draft11And12: `"public";r=119;t=60;a=119;w=60`,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := get(storetest.Handler(t, server.Config{Spelling: spelling}))
+			assert.Equal(t, want, w.Header().Get("RateLimit"))
+			assert.Equal(t, `"public";q=120;w=60`, w.Header().Get("RateLimit-Policy"))
+			assert.Equal(t, "120 119 60", olderFields(w.Header()))
+		})
+	}
+}
+
+func TestExposeHeaders(t *testing.T) {
+	cfg := server.Config{ExposeHeaders: true, Policies: []server.Policy{perMinute("p", 1)}}
+	stacked := newLimiter(t, cfg).Handler(storetest.Handler(t, cfg))
+	cors := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Access-Control-Expose-Headers", "ETag")
+		stacked.ServeHTTP(w, r)
+	})
+	for range 2 { // served, then refused
+		assert.Equal(t,
+			[]string{"ETag", "RateLimit, RateLimit-Policy, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset, Retry-After"},
+			get(cors).Header().Values("Access-Control-Expose-Headers"))
+	}
+}
+
+func TestOnDecision(t *testing.T) {
+	for _, reportOnly := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var got []server.Decision
+			h := storetest.Handler(t, server.Config{
+				Policies:   []server.Policy{perMinute("small", 1), perMinute("large", 9)},
+				ReportOnly: reportOnly,
+				OnDecision: func(_ *http.Request, d server.Decision) { got = append(got, d) },
+			})
+			getTimes(h, 2)
+
+			require.Len(t, got, 4)
+			caller := got[0].Caller
+			assert.Equal(t, "ip:192.0.2.1", caller.String())
+			assert.Equal(t, []server.Decision{
+				{Policy: "small", Caller: caller, Quota: 1, Reset: time.Minute},
+				{Policy: "large", Caller: caller, Quota: 9, Remaining: 8, Reset: time.Minute},
+				{Policy: "small", Caller: caller, Quota: 1, Reset: time.Minute, Exceeded: true, Refused: !reportOnly},
+				{Policy: "large", Caller: caller, Quota: 9, Remaining: 7, Reset: time.Minute, Refused: !reportOnly},
+			}, got)
+		})
+	}
+}
+
+func TestReportOnlyRefusesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := getTimes(storetest.Handler(t, server.Config{ReportOnly: true}), 200)
+		assert.Equal(t, http.StatusOK, w.Code)
+		assert.Equal(t, `"public";r=0;t=60`, w.Header().Get("RateLimit"))
+		assert.Empty(t, w.Header().Values("Retry-After"))
+	})
+}
+
+var errBroken = errors.New("the store at 10.0.0.9 is broken")
+
+// A brokenStore fails after scribbling on the charges.
+type brokenStore struct{}
+
+func (brokenStore) Count(_ context.Context, a server.Attempt) error {
+	a.Charges[0].Used = 1000
+	return errBroken
+}
+
+func TestFailingStore(t *testing.T) {
+	for name, tc := range map[string]struct {
+		failClosed, reportOnly bool
+		status                 int
+	}{
+		"serves by default":    {status: http.StatusOK},
+		"can fail closed":      {failClosed: true, status: http.StatusServiceUnavailable},
+		"report-only prevails": {failClosed: true, reportOnly: true, status: http.StatusOK},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var errs []error
+			served := false
+			w := get(newLimiter(t, server.Config{
+				Store:      brokenStore{},
+				FailClosed: tc.failClosed,
+				ReportOnly: tc.reportOnly,
+				OnError:    func(_ *http.Request, err error) { errs = append(errs, err) },
+				OnDecision: func(*http.Request, server.Decision) { t.Error("a decision without a count") },
+			}).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true })))
+
+			assert.Equal(t, tc.status, w.Code)
+			assert.Equal(t, tc.status == http.StatusOK, served)
+			assert.Equal(t, []error{errBroken}, errs)
+			want := http.Header{"Ratelimit-Policy": {`"public";q=120;w=60`}}
+			if !served {
+				want.Set("Content-Type", "application/problem+json; charset=utf-8")
+				assert.JSONEq(t, `{"type":"https://iana.org/assignments/http-problem-types#temporary-reduced-capacity",
+					"title":"Temporary Reduced Capacity","code":"rate-limiter-unavailable","status":503,
+					"detail":"The request could not be counted, so it was not served."}`, w.Body.String())
+			}
+			assert.Equal(t, want, w.Header())
+		})
+	}
+}
+
+func TestFailingStoreIsLoggedOnceAMinute(t *testing.T) {
+	var logged bytes.Buffer
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged) // where slog's default handler writes
+
+	synctest.Test(t, func(t *testing.T) {
+		h := newLimiter(t, server.Config{Store: brokenStore{}}).Handler(http.NotFoundHandler())
+		for range 100 {
+			get(h, "Authorization", "Bearer secret")
+			time.Sleep(time.Second)
+		}
+	})
+	assert.Equal(t, 2, strings.Count(logged.String(), errBroken.Error()))
+	assert.NotContains(t, logged.String(), "secret")
 }

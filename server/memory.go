@@ -6,12 +6,13 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const defaultMaxKeys = 1_500_000
 
-// ErrStoreFull is the error of a [MemoryStore] that has no room for a caller.
+// ErrStoreFull is the error of a [MemoryStore] that has no room for a counter.
 var ErrStoreFull = errors.New("server: the memory store is full")
 
 // A MemoryStore is a [Store] for one process. The zero value is ready to use.
@@ -21,157 +22,120 @@ var ErrStoreFull = errors.New("server: the memory store is full")
 //
 // To keep counters small, it tells callers apart by a 63-bit hash with a secret
 // seed. Among a million callers, the odds that any two share a counter are
-// about one in twenty million. A key never shares one with an address.
+// under one in ten million. A key never shares one with an address.
 type MemoryStore struct {
-	// MaxKeys caps the callers that each policy tracks at once. Nobody's count
-	// is dropped to make room: at the cap, a new caller fails with
-	// [ErrStoreFull], and is treated as [Config.FailClosed] says, until counters
-	// expire. Below 1 it means 1,500,000. Set it before the first use.
+	// MaxKeys caps the counters, of which a caller has one for each policy.
+	// None is ever dropped to make room: at the cap, a request that needs a new
+	// one fails with [ErrStoreFull], and is treated as [Config.FailClosed] says.
+	// Below 1 it means 1,500,000. Set it before the first use.
 	MaxKeys int
 
-	mu     sync.Mutex // guards the rest, and the tables' contents
+	once   sync.Once
 	seed   maphash.Seed
-	start  time.Time // the first use; zero on the token buckets' clock
+	shards [32]shard
+	keys   atomic.Int64 // the counters in all the shards
+}
+
+// A shard holds all the counters of some of the callers.
+type shard struct {
+	mu     sync.Mutex // guards tables and their contents
 	tables []*table
+	_      [32]byte // keeps neighbours' locks on separate cache lines
 }
 
 // Count implements [Store].
 func (s *MemoryStore) Count(_ context.Context, a Attempt) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.once.Do(func() { s.seed = maphash.MakeSeed() })
+	id := maphash.Comparable(s.seed, a.Caller) &^ (1 << 63)
+	if a.Caller.kind == keyCaller {
+		id |= 1 << 63
+	}
+	sh := &s.shards[id%uint64(len(s.shards))]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+
 	// Read under the lock, the time never falls behind a window that another
 	// request has already opened.
-	return s.countLocked(a, time.Now())
-}
+	now := time.Now()
 
-func (s *MemoryStore) countLocked(a Attempt, now time.Time) error {
-	if s.start.IsZero() {
-		s.start, s.seed = now, maphash.MakeSeed()
-	}
-	id := maphash.Comparable(s.seed, a.Caller) << 1
-	if a.Caller.kind == keyCaller {
-		id |= 1
-	}
-
-	// Every counter is read before any is written, so that a full table or a
+	// Every counter is read before any is written, so that a full store or a
 	// charge that does not fit leaves nothing to undo.
-	tables := make([]*table, 0, 8)
+	type counter struct {
+		table *table
+		isNew bool
+	}
+	counters := make([]counter, 0, 4)
 	admitted := true
 	for i := range a.Charges {
 		c := &a.Charges[i]
-		t := s.tableLocked(c, now)
-		if known := t.read(id, c); !known && t.len() >= s.maxKeys() {
-			return ErrStoreFull
-		}
-		tables = append(tables, t)
+		t := s.tableLocked(sh, c, now)
+		counters = append(counters, counter{t, !t.read(id, c)})
 		admitted = admitted && c.fits()
 	}
-	for i, t := range tables {
-		if c := &a.Charges[i]; c.Cost > 0 && (admitted || c.Algorithm == FixedWindow) {
-			t.write(id, c)
+	var needed int64
+	for i, counter := range counters {
+		if counter.isNew && a.Charges[i].applies(admitted) {
+			needed++
+		}
+	}
+	if needed > 0 && !s.reserve(needed) {
+		return ErrStoreFull
+	}
+	for i, counter := range counters {
+		if c := &a.Charges[i]; c.applies(admitted) {
+			counter.table.write(id, c)
 		}
 	}
 	return nil
 }
 
-func (s *MemoryStore) maxKeys() int {
-	if s.MaxKeys > 0 {
-		return s.MaxKeys
+// reserve claims room for n more counters, if there is any.
+func (s *MemoryStore) reserve(n int64) bool {
+	limit := int64(s.MaxKeys)
+	if limit < 1 {
+		limit = defaultMaxKeys
 	}
-	return defaultMaxKeys
+	for {
+		keys := s.keys.Load()
+		if keys+n > limit {
+			return false
+		}
+		if s.keys.CompareAndSwap(keys, keys+n) {
+			return true
+		}
+	}
 }
 
-// tableLocked returns the table for a charge's policy, brought up to now.
-func (s *MemoryStore) tableLocked(c *Charge, now time.Time) *table {
-	for _, t := range s.tables {
+// tableLocked returns a shard's table for a charge's policy, brought up to now.
+func (s *MemoryStore) tableLocked(sh *shard, c *Charge, now time.Time) *table {
+	for _, t := range sh.tables {
 		if t.policy == c.Policy && t.algorithm == c.Algorithm && t.window == c.Window {
-			t.advance(now)
+			s.advanceLocked(t, now)
 			return t
 		}
 	}
-	t := &table{policy: c.Policy, algorithm: c.Algorithm, window: c.Window, start: s.start}
-	t.advance(now)
-	s.tables = append(s.tables, t)
-	s.expireLaterLocked(t)
+	t := newTable(c, now)
+	sh.tables = append(sh.tables, t)
+	s.expireLaterLocked(sh, t)
 	return t
+}
+
+func (s *MemoryStore) advanceLocked(t *table, now time.Time) {
+	if expired := t.advance(now); expired > 0 {
+		s.keys.Add(-int64(expired))
+	}
 }
 
 // expireLaterLocked frees a table's counters on time, even if no request comes.
 // The timers end with the last counter, and then the store can be collected.
-func (s *MemoryStore) expireLaterLocked(t *table) {
+func (s *MemoryStore) expireLaterLocked(sh *shard, t *table) {
 	time.AfterFunc(t.end-t.now, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if t.advance(time.Now()); t.len() > 0 {
-			s.expireLaterLocked(t)
+		sh.mu.Lock()
+		defer sh.mu.Unlock()
+		if s.advanceLocked(t, time.Now()); t.len() > 0 {
+			s.expireLaterLocked(sh, t)
 			return
 		}
-		s.tables = slices.DeleteFunc(s.tables, func(other *table) bool { return other == t })
+		sh.tables = slices.DeleteFunc(sh.tables, func(other *table) bool { return other == t })
 	})
-}
-
-// A table holds one policy's counters. They expire a whole map at a time, so no
-// request ever waits for a sweep.
-type table struct {
-	policy    string
-	algorithm Algorithm
-	window    time.Duration
-	start     time.Time
-
-	// now and end, the end of the current window, are on the table's clock: the
-	// wall clock for a fixed window, the monotonic one for a token bucket.
-	now, end time.Duration
-
-	// current has the counters written in this window. previous has the token
-	// buckets last written in the one before; any older are full again.
-	current, previous map[uint64]int64
-}
-
-func (t *table) len() int { return len(t.current) + len(t.previous) }
-
-func (t *table) advance(now time.Time) {
-	if t.algorithm == TokenBucket {
-		t.now = now.Sub(t.start)
-	} else {
-		t.now = time.Duration(now.UnixNano())
-	}
-	switch {
-	case t.now < t.end-t.window:
-		// The wall clock was set back. The counts stand, but only until the
-		// next boundary.
-	case t.now < t.end:
-		return
-	case t.algorithm == TokenBucket && t.now < t.end+t.window:
-		t.current, t.previous = nil, t.current
-	default:
-		t.current, t.previous = nil, nil
-	}
-	t.end = t.now - t.now%t.window + t.window
-}
-
-// read fills in c from a caller's counter, and reports whether there is one.
-func (t *table) read(id uint64, c *Charge) (known bool) {
-	counter, known := t.current[id]
-	if t.algorithm == FixedWindow {
-		c.Used, c.Reset = counter, t.end-t.now
-		return known
-	}
-	if !known {
-		counter, known = t.previous[id]
-	}
-	c.Reset = max(time.Duration(counter)-t.now, 0)
-	return known
-}
-
-// write applies a charge that read has filled in.
-func (t *table) write(id uint64, c *Charge) {
-	if t.current == nil {
-		t.current = make(map[uint64]int64)
-	}
-	if t.algorithm == FixedWindow {
-		t.current[id] = min(c.Used+c.Cost, maxQuota+1)
-		return
-	}
-	t.current[id] = int64(t.now + c.Reset + c.Refill())
-	delete(t.previous, id)
 }

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dunglas/httpsfv"
 )
@@ -21,8 +23,7 @@ func mergeFields(outer, inner http.Header) (renamed map[string]string) {
 	innerPolicies, innerLimits := namedItems(inner, fieldPolicy), namedItems(inner, fieldRateLimit)
 	renamed = renames(slices.Concat(outerPolicies, outerLimits), slices.Concat(innerPolicies, innerLimits))
 
-	// This reads RateLimit in its -07 form, so it comes before that is replaced.
-	if limit, ok := tighter(outer, inner); ok {
+	if limit, ok := tightestLimit(outer, inner); ok {
 		limit.set(outer)
 	}
 	setList(outer, fieldPolicy, append(outerPolicies, rename(innerPolicies, renamed)...))
@@ -117,13 +118,18 @@ func setList(h http.Header, field string, items []namedItem) {
 	}
 }
 
-// longestEmptyReset returns the seconds until the last of the limits that h
-// reports as empty resets, or 0 if there is none.
-func longestEmptyReset(h http.Header) int64 {
+// secondsUntilRoom returns the seconds until every limit that h reports has
+// room for the same request again, or 0 if they all have.
+func secondsUntilRoom(h http.Header) int64 {
 	var longest int64
 	for _, it := range namedItems(h, fieldRateLimit) {
 		remaining, _ := it.count("r", "a")
-		if reset, _ := it.count("t", "w"); remaining == 0 {
+		reset, _ := it.count("t", "w")
+		cost, stated := it.count("c")
+		if !stated {
+			cost = 1
+		}
+		if remaining < cost {
 			longest = max(longest, reset)
 		}
 	}
@@ -133,15 +139,40 @@ func longestEmptyReset(h http.Header) int64 {
 // A soleLimit is the one nameless limit that drafts up to -07 report.
 type soleLimit struct{ quota, remaining, reset int64 }
 
-// tighter returns whichever header's sole limit has less remaining, or with as
-// much, resets later. It reports false if neither has one.
-func tighter(a, b http.Header) (soleLimit, bool) {
-	x, hasX := readSoleLimit(a)
-	y, hasY := readSoleLimit(b)
-	if !hasX || hasY && (y.remaining < x.remaining || y.remaining == x.remaining && y.reset > x.reset) {
-		return y, hasY
+// tightestLimit returns the limit with the least remaining, and among equals
+// the one that resets last. It reports false if the headers have none.
+func tightestLimit(headers ...http.Header) (soleLimit, bool) {
+	var limits []soleLimit
+	for _, h := range headers {
+		if limit, ok := readSoleLimit(h); ok {
+			limits = append(limits, limit)
+		} else {
+			limits = append(limits, listedLimits(h)...)
+		}
 	}
-	return x, true
+	if len(limits) == 0 {
+		return soleLimit{}, false
+	}
+	return slices.MinFunc(limits, func(a, b soleLimit) int {
+		return cmp.Or(cmp.Compare(a.remaining, b.remaining), cmp.Compare(b.reset, a.reset))
+	}), true
+}
+
+// listedLimits returns the members of RateLimit that have a reset and a policy.
+func listedLimits(h http.Header) []soleLimit {
+	quotas := make(map[string]int64)
+	for _, it := range namedItems(h, fieldPolicy) {
+		quotas[strings.ToLower(it.name)], _ = it.count("q")
+	}
+	var limits []soleLimit
+	for _, it := range namedItems(h, fieldRateLimit) {
+		remaining, _ := it.count("r", "a")
+		reset, hasReset := it.count("t", "w")
+		if quota, hasQuota := quotas[strings.ToLower(it.name)]; hasQuota && hasReset {
+			limits = append(limits, soleLimit{quota, remaining, reset})
+		}
+	}
+	return limits
 }
 
 // readSoleLimit reads the three older fields, or else RateLimit as the
@@ -162,7 +193,12 @@ func readSoleLimit(h http.Header) (soleLimit, bool) {
 		}
 		figures[i] = n
 	}
-	return soleLimit{quota: figures[0], remaining: figures[1], reset: figures[2]}, true
+	limit := soleLimit{quota: figures[0], remaining: figures[1], reset: figures[2]}
+	// Some servers, GitLab among them, send the reset as a Unix time.
+	if limit.reset > seconds(maxWindow) {
+		limit.reset = max(limit.reset-time.Now().Unix(), 1)
+	}
+	return limit, true
 }
 
 func (l soleLimit) set(h http.Header) {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
+	"time"
 )
 
 // Proxy is [Limiter.Handler] for a reverse proxy, whose upstream may send
@@ -25,7 +26,7 @@ func (l *Limiter) Proxy(p *httputil.ReverseProxy) http.Handler {
 				}
 			}
 			pw.restore()
-			adoptFields(w.Header(), resp)
+			l.adoptFields(w.Header(), resp)
 			return nil
 		}
 		proxy.ServeHTTP(pw, r)
@@ -33,19 +34,38 @@ func (l *Limiter) Proxy(p *httputil.ReverseProxy) http.Handler {
 }
 
 // adoptFields moves an upstream response's rate-limit fields into h.
-func adoptFields(h http.Header, resp *http.Response) {
+func (l *Limiter) adoptFields(h http.Header, resp *http.Response) {
 	// An upstream refusal has spent from our limits too, and may have emptied one.
 	wait, err := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 64)
 	if err == nil && resp.StatusCode == http.StatusTooManyRequests {
-		resp.Header.Set("Retry-After", strconv.FormatInt(max(wait, longestEmptyReset(h)), 10))
+		resp.Header.Set("Retry-After", strconv.FormatInt(max(wait, secondsUntilRoom(h)), 10))
 	}
 
 	if resp.Header[fieldPolicy] != nil || resp.Header[fieldRateLimit] != nil || resp.Header[fieldLimit] != nil {
-		mergeFields(h, resp.Header)
+		mergeFields(h, l.withNames(resp.Header))
 	}
 	for _, name := range fieldNames {
 		delete(resp.Header, name)
 	}
+}
+
+// withNames restates a limit from the drafts that had no names as the policy
+// "upstream". Clients that find a RateLimit list look no further.
+func (l *Limiter) withNames(upstream http.Header) http.Header {
+	limit, ok := readSoleLimit(upstream)
+	if !ok || namedItems(upstream, fieldRateLimit) != nil {
+		return upstream
+	}
+	t := tally{counted: true, standings: []standing{{
+		rule:      &rule{quoted: `"upstream"`},
+		quota:     limit.quota,
+		cost:      1,
+		remaining: limit.remaining,
+		reset:     time.Duration(min(limit.reset, seconds(maxWindow))) * time.Second,
+	}}}
+	named := make(http.Header)
+	t.setFields(named, l.cfg.Spelling)
+	return named
 }
 
 // A proxyWriter keeps the header through an interim response, such as 100

@@ -35,6 +35,8 @@ type Attempt struct {
 // A token bucket's counter is the moment when it will be full again (the
 // generic cell rate algorithm). The charge fits if Reset+Refill() <= Window,
 // and puts that moment off by Refill().
+//
+// A charge with no Cost always fits, and only reads its counter.
 type Charge struct {
 	Policy    string
 	Algorithm Algorithm
@@ -57,10 +59,20 @@ func (c *Charge) Refill() time.Duration {
 }
 
 func (c *Charge) fits() bool {
-	if c.Algorithm == TokenBucket {
+	switch {
+	case c.Cost == 0:
+		return true
+	case c.Algorithm == TokenBucket:
 		return c.Reset+c.Refill() <= c.Window
+	default:
+		return c.Used+c.Cost <= c.Quota
 	}
-	return c.Used+c.Cost <= c.Quota
+}
+
+// applies reports whether the charge changes its counter, given whether all the
+// attempt's charges fit.
+func (c *Charge) applies(admitted bool) bool {
+	return c.Cost > 0 && (admitted || c.Algorithm == FixedWindow)
 }
 
 // scale returns n*num/den rounded down, for 0 <= n <= den, without overflow.

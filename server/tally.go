@@ -29,7 +29,8 @@ func (s *standing) requestsLeft() int64 {
 	return s.remaining / s.cost
 }
 
-// A tally is one request's standing under each policy that covers it.
+// A tally is one request's standing under each policy that covers it. Tallies
+// are pooled, for the sake of their buffers.
 type tally struct {
 	standings []standing
 	charges   []Charge // parallel to standings
@@ -37,6 +38,14 @@ type tally struct {
 	counted   bool // the Store answered, so the standings have figures
 	exceeded  bool // some policy is exceeded
 	oversized bool // some policy can never admit the request
+
+	scratch []byte
+	slab    slab
+}
+
+func (t *tally) clear() {
+	t.standings, t.charges = t.standings[:0], t.charges[:0]
+	t.counted, t.exceeded, t.oversized = false, false, false
 }
 
 // count charges the request to the store and works out the standings.
@@ -58,7 +67,7 @@ func (t *tally) count(ctx context.Context, store Store, caller Caller) error {
 	t.counted = true
 	for i := range t.standings {
 		s := &t.standings[i]
-		s.exceeded = s.oversized() || !t.oversized && !t.charges[i].fits()
+		s.exceeded = s.oversized() || !t.charges[i].fits()
 		t.exceeded = t.exceeded || s.exceeded
 	}
 	for i := range t.standings {

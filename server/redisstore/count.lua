@@ -33,7 +33,7 @@ for i = 1, #KEYS do
         redis.call('SET', key, cost, 'PXAT', string.format('%d', now + reset))
       end
     end
-    admitted = admitted and used + cost <= quota
+    admitted = admitted and (cost == '0' or used + cost <= quota)
   else
     -- The value is the moment when the bucket is full: seconds, nanoseconds.
     time = time or redis.call('TIME')
@@ -41,8 +41,8 @@ for i = 1, #KEYS do
     if s then
       reset = math.max((s - time[1]) * 1e9 + (ns - time[2] * 1000), 0)
     end
-    admitted = admitted and reset + cost <= window * 1e6
     if cost ~= '0' then
+      admitted = admitted and reset + cost <= window * 1e6
       buckets = buckets or {}
       buckets[key] = {time[1], time[2] * 1000 + reset + cost}
     end

@@ -40,8 +40,9 @@ type Options struct {
 	// and window, so give each service its own. Empty means "ratepace".
 	Prefix string
 
-	// Timeout is the longest that a request waits for Redis, whatever options
-	// the client has. Zero means 250 ms.
+	// Timeout bounds a request's wait for Redis, whatever timeouts and retries
+	// the client has. A request that must reconnect just as a busy Redis hangs
+	// may wait twice as long. Zero means 250 ms.
 	Timeout time.Duration
 }
 
