@@ -73,8 +73,9 @@ func TestCustomKey(t *testing.T) {
 func TestKeyIsNeverShown(t *testing.T) {
 	var decisions []server.Decision
 	w := getTimes(storetest.Handler(t, server.Config{
+		Policies:   []server.Policy{{Name: "p", Quota: 1, Window: storetest.Long}},
 		OnDecision: func(_ *http.Request, d server.Decision) { decisions = append(decisions, d) },
-	}), 250, "Authorization", "Bearer hunter2")
+	}), 2, "Authorization", "Bearer hunter2")
 	assert.Equal(t, http.StatusTooManyRequests, w.Code)
 	assert.NotContains(t, fmt.Sprintf("%v %#v %v %v", decisions, decisions, w.Header(), w.Body), "hunter2")
 }
