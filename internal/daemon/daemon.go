@@ -86,8 +86,35 @@ func (s Service) measured() http.Handler {
 		Help:    "Time to answer a request, waits included.",
 		Buckets: prometheus.ExponentialBuckets(0.005, 3, 11),
 	}, nil)
-	h := promhttp.InstrumentHandlerDuration(duration, s.Handler)
-	return promhttp.InstrumentHandlerInFlight(active, promhttp.InstrumentHandlerCounter(requests, h))
+	return despiteAborts(s.Handler, func(h http.Handler) http.Handler {
+		h = promhttp.InstrumentHandlerDuration(duration, h)
+		return promhttp.InstrumentHandlerInFlight(active, promhttp.InstrumentHandlerCounter(requests, h))
+	})
+}
+
+type abortedKey struct{}
+
+// despiteAborts wraps h in middleware that acts only when h returns. A reverse
+// proxy panics with ErrAbortHandler instead whenever a response breaks off, as
+// when a caller leaves a stream. That panic is put off until middleware is done.
+func despiteAborts(h http.Handler, middleware func(http.Handler) http.Handler) http.Handler {
+	wrapped := middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			if v := recover(); v == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so too
+				*r.Context().Value(abortedKey{}).(*bool) = true
+			} else if v != nil {
+				panic(v)
+			}
+		}()
+		h.ServeHTTP(w, r)
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var aborted bool
+		wrapped.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), abortedKey{}, &aborted)))
+		if aborted {
+			panic(http.ErrAbortHandler)
+		}
+	})
 }
 
 func (s Service) admin(ctx context.Context) http.Handler {

@@ -39,12 +39,15 @@ func (l pipeListener) exchange(text string) string {
 
 func get(path string) string { return "GET " + path + " HTTP/1.0\r\n\r\n" }
 
-// start serves requests that take as long as their path says.
+// start serves requests that take as long as their path says, and aborts others.
 func start(ctx context.Context) (main, admin pipeListener, result <-chan error) {
 	main, admin = make(pipeListener), make(pipeListener)
 	s := Service{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			d, _ := time.ParseDuration(r.URL.Path[1:])
+			d, err := time.ParseDuration(r.URL.Path[1:])
+			if err != nil {
+				panic(http.ErrAbortHandler)
+			}
 			select {
 			case <-time.After(d):
 				_, _ = io.WriteString(w, "finished")
@@ -91,5 +94,13 @@ func TestSlowHeadersTimeOut(t *testing.T) {
 			l.exchange("GET / HTTP/1.1\r\n")
 			assert.Equal(t, readHeaderTimeout, time.Since(begin))
 		}
+	})
+}
+
+func TestAResponseThatBreaksOffIsCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		main, admin, _ := start(t.Context())
+		assert.Empty(t, main.exchange(get("/abort")))
+		assert.Contains(t, admin.exchange(get("/metrics")), `ratepace_requests_total{code="200",method="get"} 1`)
 	})
 }
