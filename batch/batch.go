@@ -101,8 +101,8 @@ type Batch struct {
 	parser           *parser
 	input            *input
 	journal          *journal
-	index            index // read-only once Open returns
-	mixedCredentials bool  // the lines do not all carry the same credential
+	due              []entry // the lines to send, in order
+	mixedCredentials bool    // the lines do not all carry the same credential
 
 	mu      sync.Mutex
 	summary Summary
@@ -125,7 +125,7 @@ func Open(input io.Reader, results string, cfg Config) (*Batch, error) {
 	if cfg.Transport == nil {
 		cfg.Transport = &ratepace.Transport{Base: outbound.NewTransport()}
 	}
-	b := &Batch{cfg: cfg, index: index{}}
+	b := &Batch{cfg: cfg}
 	var err error
 	if b.parser, err = newParser(cfg); err != nil {
 		return nil, err
@@ -133,8 +133,9 @@ func Open(input io.Reader, results string, cfg Config) (*Batch, error) {
 	if b.input, err = openInput(input); err != nil {
 		return nil, err
 	}
-	if err = b.check(); err == nil {
-		err = b.resume(results)
+	x, err := b.check()
+	if err == nil {
+		err = b.resume(results, x)
 	}
 	if err != nil {
 		_ = b.Close()

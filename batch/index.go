@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -14,18 +15,10 @@ import (
 // maxReported is how many bad lines are listed before the check gives up.
 const maxReported = 10
 
-// An index holds all that a batch keeps in memory about its lines: 32 bytes
-// each, however long the id or the request.
-type index map[idHash]entry
-
-type idHash [16]byte
-
-func hashID(id string) idHash {
-	sum := sha256.Sum256([]byte(id))
-	return idHash(sum[:])
-}
-
+// An entry is all that a batch keeps in memory about a line: 32 bytes, however
+// long the id or the request.
 type entry struct {
+	id    idHash
 	sum   fingerprint
 	line  uint32
 	round uint16
@@ -40,9 +33,32 @@ const (
 	flagChanged                   // the results file records a different request
 )
 
+type idHash [16]byte
+
+func hashID(id string) idHash {
+	sum := sha256.Sum256([]byte(id))
+	return idHash(sum[:])
+}
+
+// An index is the entries of an input, sorted by id. A map would take more than
+// twice the memory.
+type index []entry
+
+func byID(a, b entry) int   { return bytes.Compare(a.id[:], b.id[:]) }
+func byLine(a, b entry) int { return cmp.Compare(a.line, b.line) }
+
+// find returns nil if no line has the id.
+func (x index) find(id string) *entry {
+	if i, ok := slices.BinarySearchFunc(x, entry{id: hashID(id)}, byID); ok {
+		return &x[i]
+	}
+	return nil
+}
+
 // check reads the whole input and indexes it.
-func (b *Batch) check() error {
+func (b *Batch) check() (index, error) {
 	var (
+		x       index
 		errs    []error
 		origin  string
 		secrets []string
@@ -55,26 +71,22 @@ func (b *Batch) check() error {
 		if err != nil {
 			return err
 		}
-		if len(b.index) == 0 {
-			secrets = outbound.Secrets(r.header)
+		if own := outbound.Secrets(r.header); len(x) == 0 {
+			secrets = own
+		} else if !slices.Equal(own, secrets) {
+			b.mixedCredentials = true
 		}
-		b.mixedCredentials = b.mixedCredentials || !slices.Equal(secrets, outbound.Secrets(r.header))
-
 		if len(b.parser.header) > 0 {
 			own := outbound.Origin(r.url)
 			if origin = cmp.Or(origin, own); own != origin {
 				return fmt.Errorf("it goes to %s, but the headers given for the whole batch are meant for %s", own, origin)
 			}
 		}
-		id := hashID(r.id)
-		if first, ok := b.index[id]; ok {
-			return fmt.Errorf("duplicate id %.80q: line %d goes by it too", r.id, first.line)
-		}
-		e := entry{sum: r.sum, line: uint32(l.number)}
+		e := entry{id: hashID(r.id), sum: r.sum, line: uint32(l.number)}
 		if r.keyed {
 			e.flags = flagKeyed
 		}
-		b.index[id] = e
+		x = append(x, e)
 		return nil
 	}
 	for l, err := range b.input.lines() {
@@ -84,20 +96,52 @@ func (b *Batch) check() error {
 			errs = append(errs, &LineError{l.number, err})
 		}
 		if len(errs) == maxReported {
+			return nil, errors.Join(errs...)
+		}
+	}
+	slices.SortFunc(x, func(a, b entry) int { return cmp.Or(byID(a, b), byLine(a, b)) })
+
+	duplicate := b.blame(x, func(i int) bool { return i > 0 && x[i].id == x[i-1].id }, func(i int, id string) error {
+		return fmt.Errorf("duplicate id %.80q: line %d goes by it too", id, x[i-1].line)
+	})
+	return x, errors.Join(append(errs, duplicate)...)
+}
+
+// blame returns an error for the earliest line of x that is bad, or nil.
+func (b *Batch) blame(x index, bad func(i int) bool, cause func(i int, id string) error) error {
+	first, count := 0, 0
+	for i := range x {
+		if bad(i) {
+			if count++; count == 1 || x[i].line < x[first].line {
+				first = i
+			}
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	number, id := int(x[first].line), ""
+	for l := range b.input.lines() { // the index holds only hashes
+		if l.number == number {
+			if r, err := b.parser.parse(l); err == nil {
+				id = r.id
+			}
 			break
 		}
 	}
-	return errors.Join(errs...)
+	err := cause(first, id)
+	if count > 1 {
+		err = fmt.Errorf("%w (the first of %d such lines)", err, count)
+	}
+	return &LineError{number, err}
 }
 
-// resume opens the results file and applies it to the index.
-func (b *Batch) resume(path string) error {
+// resume opens the results file, and works out from it which lines are due.
+func (b *Batch) resume(path string, x index) (err error) {
 	lost := map[string]*record{} // cut off in flight, and not safe to resend
-	var err error
 	b.journal, err = openJournal(path, func(rec *record) {
-		id := hashID(rec.ID)
-		e, ok := b.index[id]
-		if !ok {
+		e := x.find(rec.ID)
+		if e == nil {
 			return
 		}
 		e.state, e.round = rec.State, max(e.round, rec.Round)
@@ -110,12 +154,13 @@ func (b *Batch) resume(path string) error {
 		if rec.State == stateSending && (!rec.Keyed || e.flags&flagKeyed == 0) {
 			e.state, lost[rec.ID] = stateUnknown, rec
 		}
-		b.index[id] = e
 	})
 	if err != nil {
 		return fmt.Errorf("batch: %s: %w", path, err)
 	}
-	if err := b.checkUnchanged(); err != nil {
+	if err := b.blame(x, func(i int) bool { return b.altered(x[i]) }, func(_ int, id string) error {
+		return fmt.Errorf("id %.80q: %w", id, ErrChanged)
+	}); err != nil {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
@@ -125,52 +170,30 @@ func (b *Batch) resume(path string) error {
 			return err
 		}
 	}
-	for _, e := range b.index {
-		if b.due(e) {
-			b.summary.Pending++
+
+	b.due = x[:0]
+	for _, e := range x {
+		if b.isDue(e) {
+			b.due = append(b.due, e)
 		} else {
 			b.summary.count(e.state)
-			b.summary.Earlier++
 		}
 	}
-	b.summary.Total = len(b.index)
+	slices.SortFunc(b.due, byLine)
+	b.summary.Total, b.summary.Pending, b.summary.Earlier = len(x), len(b.due), len(x)-len(b.due)
 	return nil
 }
 
-// checkUnchanged reports the first line whose recorded outcome belongs to a
-// different request. A line may change while it has had no effect, and a
-// rejected one may be corrected in order to retry it.
-func (b *Batch) checkUnchanged() error {
-	first, count := 0, 0
-	for _, e := range b.index {
-		free := e.state == statePending || e.state == stateFailed && b.cfg.RetryFailed
-		if e.flags&flagChanged != 0 && !free {
-			if count++; first == 0 || int(e.line) < first {
-				first = int(e.line)
-			}
-		}
-	}
-	if count == 0 {
-		return nil
-	}
-	cause := ErrChanged
-	if count > 1 {
-		cause = fmt.Errorf("%w (one of %d such lines)", cause, count)
-	}
-	// The index holds no ids, so this one is fetched from the input.
-	for l, err := range b.input.lines() {
-		if err == nil && l.number == first {
-			if r, err := b.parser.parse(l); err == nil {
-				cause = fmt.Errorf("id %.80q: %w", r.id, cause)
-			}
-			break
-		}
-	}
-	return &LineError{first, cause}
+// altered reports whether a line's recorded outcome belongs to another request.
+// A line may change while it has had no effect, and a rejected one may be
+// corrected in order to retry it.
+func (b *Batch) altered(e entry) bool {
+	free := e.state == statePending || e.state == stateFailed && b.cfg.RetryFailed
+	return e.flags&flagChanged != 0 && !free
 }
 
-// due reports whether this run is to send the line.
-func (b *Batch) due(e entry) bool {
+// isDue reports whether this run is to send the line.
+func (b *Batch) isDue(e entry) bool {
 	switch e.state {
 	case stateDone:
 		return false

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -21,8 +20,6 @@ const (
 // patience lists the pauses between tries of what the client does not retry:
 // connecting, and asking after a key that is still in progress.
 var patience = []time.Duration{250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second}
-
-var errInputChanged = errors.New("the input changed during the run")
 
 // A run is one pass over a batch's input.
 type run struct {
@@ -46,43 +43,36 @@ func (r *run) sendAll() error {
 	defer r.stop(nil)
 	var workers errgroup.Group
 	workers.SetLimit(r.cfg.Workers)
-	left := r.Summary().Pending
+	due := r.due
 	for l, err := range r.input.lines() {
-		if left == 0 || r.ctx.Err() != nil {
-			break
-		}
 		if err != nil {
 			r.stop(err)
+		}
+		if len(due) == 0 || r.ctx.Err() != nil {
 			break
 		}
-		req, e, ok := r.lookUp(l)
-		if !ok {
-			r.stop(&LineError{l.number, errInputChanged})
+		e := due[0]
+		if l.number < int(e.line) {
+			continue
+		}
+		req, err := r.parser.parse(l)
+		if err != nil || req.sum != e.sum || hashID(req.id) != e.id {
 			break
 		}
-		if r.due(e) {
-			left--
-			workers.Go(func() error {
-				r.send(req, e)
-				return nil
-			})
-		}
+		due = due[1:]
+		workers.Go(func() error {
+			r.send(req, e)
+			return nil
+		})
+	}
+	if len(due) > 0 { // if the run has stopped already, that cause stands
+		r.stop(&LineError{int(due[0].line), errors.New("the input changed during the run")})
 	}
 	_ = workers.Wait() // workers report through r.stop
 	if r.Summary().Pending == 0 {
 		return nil
 	}
-	return cmp.Or(context.Cause(r.ctx), r.leftover, fmt.Errorf("batch: %w", errInputChanged))
-}
-
-// lookUp parses l, and reports whether it is still the line that was checked.
-func (r *run) lookUp(l line) (*request, entry, bool) {
-	req, err := r.parser.parse(l)
-	if err != nil {
-		return nil, entry{}, false
-	}
-	e := r.index[hashID(req.id)]
-	return req, e, e.sum == req.sum && int(e.line) == l.number
+	return cmp.Or(context.Cause(r.ctx), r.leftover)
 }
 
 // send takes one line as far as it will go, and records where that is.
