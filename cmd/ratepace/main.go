@@ -42,8 +42,12 @@ type exitError struct {
 func (e exitError) Error() string { return fmt.Sprint(e.cause) }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	ctx, cancel := context.WithCancel(context.Background())
+	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(signalled, func() {
+		restore() // before anything says that a second signal ends the process at once
+		cancel()
+	})
 
 	err := newRootCommand().ExecuteContext(ctx)
 	if err == nil {
