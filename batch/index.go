@@ -121,8 +121,8 @@ func (b *Batch) blame(x index, bad func(i int) bool, cause func(i int, id string
 		return nil
 	}
 	number, id := int(x[first].line), ""
-	for l := range b.input.lines() { // the index holds only hashes
-		if l.number == number {
+	for l, err := range b.input.lines() { // the index holds only hashes
+		if err == nil && l.number == number {
 			if r, err := b.parser.parse(l); err == nil {
 				id = r.id
 			}
