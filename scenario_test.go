@@ -1,7 +1,6 @@
 package ratepace_test
 
 import (
-	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,8 +13,6 @@ import (
 	"github.com/ratepace/ratepace/internal/sim"
 	"github.com/ratepace/ratepace/pacer"
 )
-
-var quiet = slog.New(slog.DiscardHandler)
 
 // runBatch runs b once through bare Transports.
 func runBatch(t *testing.T, b sim.Batch, seed uint64, strategy pacer.Strategy, hint bool) (r sim.Result) {

@@ -16,8 +16,8 @@ type Budget struct {
 	Model string
 
 	// Limit is the limit as of now: Remaining leaves out the requests in flight,
-	// and Reset counts from the snapshot. It is zero for a pause or a queue that
-	// no reported limit accounts for.
+	// Reset counts from the snapshot, and Partition is a hash. It is zero for a
+	// pause or a queue that no reported limit accounts for.
 	Limit
 
 	// InFlight and Waiting count the requests that draw on the limit.

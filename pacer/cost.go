@@ -1,14 +1,8 @@
 package pacer
 
-import "math"
-
-// learnCost explains a count that fell further than expected. If the request's
-// cost was an estimate, the estimate was low. If it was exact, someone else is
-// spending too.
+// learnCost corrects estimates by one reply, whose count was lower than expected
+// by shortfall.
 func (m *meter) learnCost(l Limit, c charge, shortfall float64, first bool) {
-	if c.exact {
-		m.share.observe(c.amount, shortfall, m.quota)
-	}
 	used := m.quota - l.Remaining
 	switch {
 	case l.Cost > 0:
@@ -44,60 +38,31 @@ func (m *meter) need(c charge) float64 {
 	if c.exact {
 		return c.amount
 	}
-	margin := estimateMargin*(c.amount+m.inFlight) + roundingMargin*m.quota
+	margin := estimateMargin*max(c.amount, c.nominal) + m.scale.doubt()*m.inFlight + roundingMargin*m.quota
 	return max(c.amount, min(c.amount+margin, m.quota))
 }
 
 // A scale corrects estimated costs by what the headers showed of recent ones.
 type scale struct {
 	nominal, actual float64 // decaying sums
-	reported        bool    // the API states each request's cost, and it is not always 1
+	samples         float64
+	reported        bool // the API states each request's cost, and it is not always 1
 }
 
 func (s *scale) observe(nominal, actual float64) {
 	const keep = 0.9
+	s.samples++
 	s.nominal = s.nominal*keep + nominal
 	s.actual = s.actual*keep + actual
 }
+
+// doubt is how far short estimates may be falling: far, until replies have
+// tested a few.
+func (s *scale) doubt() float64 { return estimateMargin + 3/(1+s.samples) }
 
 func (s *scale) factor() float64 {
 	if s.nominal < epsilon {
 		return 1
 	}
 	return max(s.actual/s.nominal, 0.01)
-}
-
-// A share measures this client's part in the spending of a limit, over about
-// the last quota's worth.
-type share struct {
-	mine, others float64
-	sightings    float64 // replies that showed others' spending
-}
-
-func (s *share) observe(mine, others, quota float64) {
-	if others == 0 && s.others == 0 {
-		s.mine = min(s.mine+mine, quota/8)
-		return
-	}
-	keep := math.Exp(-(mine + others) / max(quota, 20))
-	s.mine, s.others = s.mine*keep+mine, s.others*keep+others
-	s.sightings *= keep
-	if others > 0 {
-		s.sightings++
-	}
-	if s.sightings < 0.05 {
-		*s = share{mine: s.mine}
-	}
-}
-
-// shared reports whether others are spending. One drop is not yet a rate.
-func (s *share) shared() bool { return s.sightings > 1 }
-
-// weight is how far the count falls for each unit that this client spends.
-func (s *share) weight() float64 {
-	if !s.shared() {
-		return 1
-	}
-	const most = 64
-	return min(1+s.others/max(s.mine, epsilon), most)
 }

@@ -19,7 +19,7 @@ func (p *Pacer) Estimate(r Request, n int) (time.Duration, bool) {
 	if !known {
 		return 0, false
 	}
-	if n <= 0 {
+	if n = max(n, 0); n == 0 && l.waiting() == 0 {
 		return 0, true
 	}
 

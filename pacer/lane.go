@@ -25,7 +25,7 @@ type lane struct {
 }
 
 func (l *lane) narrow() bool {
-	return slices.ContainsFunc(l.meters, func(m *meter) bool { return m.stated.Narrow })
+	return slices.ContainsFunc(l.meters, func(m *meter) bool { return m.key.narrow })
 }
 
 // has reports whether l is made of exactly these meters.

@@ -18,10 +18,11 @@ type meterKey struct {
 	model, name, unit, partition string
 	window                       time.Duration
 	quota                        float64 // only where there is no name to go by
+	narrow                       bool
 }
 
 func keyOf(l Limit, model string) meterKey {
-	k := meterKey{model: model, name: l.Name, unit: l.Unit, partition: l.Partition, window: l.Window}
+	k := meterKey{model: model, name: l.Name, unit: l.Unit, partition: l.Partition, window: l.Window, narrow: l.Narrow}
 	if l.Name == "" {
 		k.quota = l.Quota
 	}
@@ -61,9 +62,9 @@ type charge struct {
 	exact   bool
 
 	// What was known at the time of sending, to judge the reply by.
-	ceiling   float64 // left plus spent
-	remaining float64 // the latest count
-	early     time.Time
+	ceiling   float64   // left plus spent
+	remaining float64   // the latest count
+	early     time.Time // and the early end of its reset
 	prevSend  time.Time
 }
 
@@ -81,10 +82,13 @@ func (m *meter) period() time.Duration {
 	case m.reset.reported:
 		return max(m.reset.longest, time.Second)
 	case m.stated.Refill == RefillContinuous:
-		return time.Second // something will have come back by then
+		return max(m.reset.guess, time.Second) // something will have come back by then
 	}
-	return m.reset.presumed()
+	return cmp.Or(m.reset.guess, presumedWindow)
 }
+
+// guessing reports whether the replies give neither a reset nor a window.
+func (m *meter) guessing() bool { return !m.reset.reported && m.key.window == 0 }
 
 // timeFor is how long the policy takes to grant amount.
 func (m *meter) timeFor(amount float64) time.Duration {
@@ -125,7 +129,7 @@ func (m *meter) advance(now time.Time) {
 		m.forgiveExpired(now)
 	}
 	if m.asOf.Before(m.oldUntil) && !now.Before(m.oldUntil) && m.raise(now) {
-		m.reset.resume = m.reset.latest
+		m.reset.loosen(m.heard.tick)
 	}
 	m.asOf = now
 }
@@ -151,7 +155,7 @@ func (m *meter) take(r *Request, now time.Time) charge {
 		c.amount = m.quota
 	}
 	c.ceiling, c.remaining = m.left+m.spent, m.stated.Remaining
-	c.early, c.prevSend = m.reset.span.early, m.lastSend
+	c.early, c.prevSend = m.reset.lastEarly, m.lastSend
 	if !m.counted {
 		c.ceiling = math.Inf(-1)
 	}
@@ -234,6 +238,7 @@ func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) 
 	if l.Cost > 0 && !refused {
 		m.spend(l.Cost - c.amount)
 	}
+	guessed := m.guessing()
 	m.stated.Refill, m.reset.reported = l.Refill, l.HasReset
 	end := resetInterval(l, sent.time, now.time, m.period())
 	where := nextWindow
@@ -248,6 +253,9 @@ func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) 
 	if !refused {
 		m.learnCost(l, c, shortfall, first)
 	}
+	if !first && (!refused || !guessed) {
+		m.learnShare(l, c, shortfall, refused, sent.time, now.time)
+	}
 
 	m.record(l.Remaining, sent, now.tick, where != pastWindow)
 	if where == pastWindow {
@@ -261,10 +269,10 @@ func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) 
 		m.current = append(m.current[:0], low{l.Remaining, now.tick})
 		m.reset.open(end, now)
 	} else {
-		m.reset.narrow(end)
+		m.reset.narrow(end, sent.tick)
 	}
 	m.reset.longest = max(m.reset.longest, l.Reset)
-	m.stated = l
+	m.stated, m.reset.lastEarly = l, end.early
 
 	if shortfall > 0 {
 		m.spend(shortfall)
@@ -273,11 +281,17 @@ func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) 
 	if m.refill.rate == 0 || refused {
 		m.lower(l.Remaining)
 	}
-	if m.raise(now.time) || m.share.shared() {
-		m.reset.resume = m.reset.latest
+	if m.raise(now.time) {
+		m.reset.loosen(now.tick)
+	} else if m.share.shared() {
+		m.reset.resume = m.reset.latest // others can hide a refill
 	}
-	if !l.HasReset && l.Remaining > c.remaining && l.Remaining >= m.quota*0.9-c.amount {
-		m.reset.sawRefill(c.prevSend, now.time)
+	switch {
+	case l.HasReset || refused:
+	case l.Refill == RefillContinuous || first:
+		m.reset.refilled.late = sent.time
+	case l.Remaining >= c.remaining && l.Remaining >= m.quota*0.9-c.amount:
+		m.reset.sawRefill(interval{later(c.prevSend, m.pausedUntil), now.time})
 	}
 }
 

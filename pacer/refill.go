@@ -61,7 +61,7 @@ func (m *meter) infer(l Limit, c charge, end interval, where placement, first, r
 		f.kind = atReset
 		f.disproof++
 	case first || f.kind == bucket || f.disproof >= maxDisproof:
-	case where == nextWindow && before(m.reset.span.early):
+	case where == nextWindow && before(m.reset.firstEarly):
 		// The reset moved before it was due, as it does when it means "full".
 		if !refused && l.Remaining < m.stated.Remaining && fitsBucket(l) {
 			f.kind = bucket
@@ -70,10 +70,10 @@ func (m *meter) infer(l Limit, c charge, end interval, where placement, first, r
 		f.kind = sliding
 	case where == nextWindow && now.Sub(m.reset.resume) < m.period()/2:
 		m.reset.rolled = true
-		fresh := l.Reset >= m.period()*7/10
-		if f.kind == atReset && fresh && carried > max(m.quota/2, 2) && !m.share.shared() {
+		fresh := end.late.Sub(m.reset.span.late) >= m.period()*7/10 // a whole window, not a log's next entry
+		if f.kind == atReset && fresh && carried > max(m.quota*0.6, 2) {
 			f.kind = suspected
-		} else if carried < 1 && lastWindow > m.quota/2 {
+		} else if f.kind == suspected && !fresh || lastWindow > m.quota/2 && (carried < 1 || m.share.shared() && carried < m.quota/4) {
 			f.kind = atReset
 		}
 	}
@@ -86,7 +86,7 @@ func (m *meter) infer(l Limit, c charge, end interval, where placement, first, r
 			f.rate = rate
 		}
 		f.until = never
-	case f.kind == sliding && carried > 1 && !m.share.shared():
+	case f.kind == sliding && carried > 1:
 		f.rate, f.until = (carried-1)/end.late.Sub(sent).Seconds(), end.late
 	default:
 		f.rate = 0
@@ -125,12 +125,17 @@ func bucketRate(l Limit, sent time.Time, end interval) float64 {
 
 // afterReset is how long past its reset a spent limit needs to fit amount.
 func (m *meter) afterReset(amount float64) time.Duration {
-	switch m.refill.kind {
-	case suspected:
-		// Long enough to leave a unit to look for a rise with.
-		return min(m.timeFor(3*amount), m.period()/4)
-	case sliding:
-		return m.timeFor(1.25 * amount)
+	units := 0.0
+	switch {
+	case m.share.lean > 0:
+		units = 2 * m.share.lean
+	case m.refill.kind == suspected:
+		units = 3 // so that one is left to look for a rise with
+	case m.refill.kind == sliding:
+		units = 1.25
 	}
-	return 0
+	if units == 0 {
+		return 0
+	}
+	return min(m.timeFor(units*amount*m.share.weight()), max(m.period()/4, m.timeFor(1.25*amount)))
 }

@@ -17,7 +17,7 @@ func resetInterval(l Limit, sent, received time.Time, period time.Duration) inte
 	}
 	precision := cmp.Or(l.Precision, time.Second)
 	longest := l.Reset + precision
-	if l.Reset <= l.Window {
+	if l.Window > 0 && l.Reset <= l.Window {
 		longest = min(longest, l.Window)
 	}
 	return interval{sent.Add(l.Reset - precision), received.Add(longest)}
@@ -33,14 +33,17 @@ type reset struct {
 	// reported since the count last rose. Short windows cannot be told apart
 	// by interval, but a count that has not risen is still in the same one.
 	resume time.Time
+	rose   tick      // when that was
 	latest time.Time // the latest late end reported in this window
+
+	firstEarly, lastEarly time.Time // the early end in this window's first reply, and in its last
 
 	longest time.Duration // the longest reset seen, a floor for an unstated window
 	rolled  bool          // a window has been seen to begin, so longest is about its length
 
 	// For replies with neither reset nor window.
 	guess, shortest time.Duration // the presumed window, and a floor for it that a refusal proved
-	refilledAfter   time.Time     // the send before the last full refill
+	refilled        interval      // when the count last came back
 }
 
 // A placement says which window a reply belongs to.
@@ -67,36 +70,43 @@ func (r *reset) place(end interval, sent tick) placement {
 }
 
 func (r *reset) open(end interval, at moment) {
-	r.span, r.opened, r.resume, r.latest = end, at, end.late, end.late
+	r.span, r.opened, r.firstEarly = end, at, end.early
+	r.resume, r.latest = end.late, end.late
 }
 
-func (r *reset) narrow(end interval) {
-	r.span = interval{later(r.span.early, end.early), earlier(r.span.late, end.late)}
-	r.resume = earlier(r.resume, end.late)
-	r.latest = later(r.latest, end.late)
+// narrow takes in the reset of a reply that fits this window. One that was
+// asked for before the last refill showed may yet be from the window before.
+func (r *reset) narrow(end interval, sent tick) {
+	r.span.early, r.latest = later(r.span.early, end.early), later(r.latest, end.late)
+	if sent > max(r.opened.tick, r.rose) {
+		r.span.late, r.resume = earlier(r.span.late, end.late), earlier(r.resume, end.late)
+	}
 }
+
+// loosen notes that the count rose, so that the replies so far may be from
+// more than one window.
+func (r *reset) loosen(at tick) { r.resume, r.rose = r.latest, at }
 
 // bringForward makes the window end by t, as Retry-After outranks a reset.
 func (r *reset) bringForward(t time.Time) {
 	r.resume, r.latest = earlier(r.resume, t), earlier(r.latest, t)
 }
 
-// presumed is the window of a limit that gives no hint of one. Most are a minute.
-func (r *reset) presumed() time.Duration { return cmp.Or(r.guess, time.Minute) }
+// presumedWindow is the window of a limit that gives no hint of one.
+const presumedWindow = time.Minute
 
-// sawRefill shortens the presumed window on seeing the whole quota come back,
-// at some time between the two given.
-func (r *reset) sawRefill(after, now time.Time) {
-	if !r.refilledAfter.IsZero() {
-		r.guess = min(r.presumed(), max(now.Sub(r.refilledAfter), r.shortest, time.Second))
+// sawRefill shortens the presumed window on seeing the whole quota come back.
+func (r *reset) sawRefill(when interval) {
+	if !r.refilled.early.IsZero() {
+		r.guess = min(cmp.Or(r.guess, presumedWindow), max(when.late.Sub(r.refilled.early), r.shortest, time.Second))
 	}
-	r.refilledAfter = after
+	r.refilled = when
 }
 
 // sawRefusal lengthens the presumed window to reach the end of a refusal's pause.
 func (r *reset) sawRefusal(until time.Time) {
-	if !r.refilledAfter.IsZero() {
-		r.shortest = until.Sub(r.refilledAfter)
-		r.guess = max(r.presumed(), r.shortest)
+	if !r.refilled.late.IsZero() {
+		r.shortest = until.Sub(r.refilled.late)
+		r.guess = max(r.guess, r.shortest)
 	}
 }

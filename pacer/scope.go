@@ -170,7 +170,7 @@ func (s *scope) describe(h hold) Wait {
 
 // worthLogging reports whether w is a long pause that has not been logged yet.
 func (s *scope) worthLogging(w Wait) bool {
-	if w.Reason == ReasonQueue || time.Until(w.Until) <= time.Minute || w.Until.Sub(s.logged) <= time.Minute {
+	if w.Reason == ReasonProbe || time.Until(w.Until) <= time.Minute || w.Until.Sub(s.logged) <= time.Minute {
 		return false
 	}
 	s.logged = w.Until

@@ -2,6 +2,8 @@ package pacer
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 	"strings"
 	"time"
@@ -187,6 +189,7 @@ func usable(dst, limits []Limit) []Limit {
 		if l.Window < 0 || l.Window > longestWait {
 			l.Window = 0
 		}
+		l.Partition = digest(l.Partition)
 		l.Precision = min(max(l.Precision, 0), time.Hour)
 		policy := l.Quota > 0 && (l.Window > 0 || l.Unit == unitConcurrent) && !covered(l, limits)
 		if (l.HasRemaining || policy) && !slices.ContainsFunc(dst, func(o Limit) bool { return keyOf(o, "") == keyOf(l, "") }) {
@@ -194,6 +197,15 @@ func usable(dst, limits []Limit) []Limit {
 		}
 	}
 	return dst
+}
+
+// digest hides a partition key, which a server may build from a credential.
+func digest(partition string) string {
+	if partition == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(partition))
+	return hex.EncodeToString(sum[:8])
 }
 
 // covered reports whether a policy without counters can be left to another

@@ -1,6 +1,9 @@
 package pacer
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // probeGap is the least time between requests sent while a probe is unanswered.
 const probeGap = time.Second
@@ -23,7 +26,7 @@ func (m *meter) judge(v *verdict, r *Request, strategy Strategy, rtt latency, no
 	if short > epsilon {
 		m.judgeEmpty(v, c, short, rtt, now)
 	}
-	if short <= epsilon || m.refill.rate > 0 {
+	if short <= epsilon || m.refill.rate > 0 || m.share.lean > 0 {
 		v.courtesy.extend(hold{m.spacedAt(c.amount, r.Backlog, strategy, rtt, now), ReasonSpacing, m})
 	}
 }
@@ -46,10 +49,10 @@ func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now
 		}
 	}
 
-	resume := m.reset.resume.Add(m.afterReset(c.amount))
-	if !m.reset.reported && m.key.window == 0 {
-		// The reset is a guess, which is no reason to fail a call.
-		v.courtesy.extend(hold{resume, ReasonEmpty, m})
+	// What is only inferred is no reason to fail a call.
+	resume := m.reset.resume
+	v.courtesy.extend(hold{resume.Add(m.afterReset(c.amount)), ReasonEmpty, m})
+	if m.guessing() {
 		firm, resume = &v.pending, earlier(resume, m.heard.time.Add(probeGap))
 	}
 	if resume.After(now) {
@@ -61,6 +64,8 @@ func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now
 	unanswered := m.unansweredSince(m.reset.resume)
 	switch {
 	case unanswered == 0:
+	case m.stated.Quota == 0:
+		v.pending.extend(hold{m.lastSend.Add(probeGap), ReasonProbe, m})
 	case unanswered+c.amount <= m.quota:
 		v.pending.extend(hold{m.lastSend.Add(max(probeGap, m.timeFor(c.amount))), ReasonProbe, m})
 	default:
@@ -74,15 +79,21 @@ func (m *meter) spacedAt(amount float64, backlog int, strategy Strategy, rtt lat
 	if !m.counted {
 		return m.lastSend.Add(seconds(amount / m.refill.rate))
 	}
-	weight := m.share.weight()
-	usable := m.available() - m.reserve(amount)
-	if m.share.shared() && usable < amount && m.refill.rate == 0 {
-		return m.reset.resume // the rest may be gone already
+	if m.share.shared() {
+		return m.sharedAt(amount, backlog, strategy, rtt, now)
 	}
-	if !strategy.spreads(usable, m.quota, float64(backlog)*amount*weight) {
+	if m.wantsScout(amount, backlog) {
+		return m.reset.resume.Add(-time.Second)
+	}
+	// Emptying the count in a burst would hide when it comes back.
+	unsure := m.refill.kind == suspected || m.guessing() && m.reset.guess == 0 && m.stated.Refill != RefillContinuous
+	if strategy == Eager && unsure {
+		strategy = Balanced
+	}
+	if !strategy.spreads(m.available(), m.quota, float64(backlog)*amount) {
 		return time.Time{}
 	}
-	return m.lastSend.Add(m.gap(amount*weight, usable, strategy, rtt, now))
+	return m.lastSend.Add(m.gap(amount, m.available(), strategy, rtt, now))
 }
 
 // spreads reports whether s spaces requests, given what is left of the quota
@@ -94,10 +105,14 @@ func (s Strategy) spreads(left, quota, backlog float64) bool {
 	return s == Even
 }
 
-// reserve is what others may have spent by the time a request arrives.
-func (m *meter) reserve(amount float64) float64 {
-	others := m.share.weight() - 1
-	return min(others*(m.inFlight+2*amount), others*m.inFlight+m.quota/4)
+// wantsScout reports whether to keep the last request of a window until the
+// reset as stated. In a window of a second or two, the second allowed for
+// rounding costs more than one request does, and that request, being within
+// the count, can look for the next window at no risk.
+func (m *meter) wantsScout(amount float64, backlog int) bool {
+	short := m.reset.rolled && m.key.window == 0 && m.stated.Precision == 0 && m.period() <= 3*time.Second
+	last := m.available() < 2*amount && backlog != 1
+	return short && last && m.refill.rate == 0 && m.timeFor(amount) <= time.Second/4
 }
 
 // gap is the time after the last send that makes usable last until the reset,
@@ -110,27 +125,39 @@ func (m *meter) gap(step, usable float64, strategy Strategy, rtt latency, now ti
 	}
 	horizon := aim.Sub(m.lastSend)
 
-	if rate := m.refill.rate; rate > 0 {
-		if m.refill.kind == bucket && m.share.shared() {
-			// Every sharer slows as the level falls, so that it settles at a quarter.
-			return seconds(step / (rate * max(4*m.available()/m.quota, 0.25)))
-		}
+	switch {
+	case m.refill.rate > 0:
 		if m.refill.kind == bucket && strategy == Even {
-			horizon = max(horizon, m.period())
+			horizon = max(horizon, m.fillTime()) // a full bucket's reset is about now
 		}
-		return seconds(step / (rate + max(usable, 0)/max(horizon, time.Second).Seconds()))
-	}
-	if !aim.After(now) {
-		if strategy == Even {
-			return m.timeFor(step)
-		}
+		// Taking each unit the moment it appears would shut out any other user
+		// of the key, unnoticed, so one is left standing.
+		spare := usable - min(step, m.quota/4)
+		return seconds(step / max(m.refill.rate+spare/max(horizon, time.Second).Seconds(), m.refill.rate*0.75))
+	case !aim.After(now) && strategy == Even:
+		return seconds(m.fillTime().Seconds() * step / m.quota)
+	case !aim.After(now):
 		return 0
 	}
 	gap := seconds(horizon.Seconds() * step / (usable + step))
-	if m.refill.kind == suspected {
+	if m.refill.kind == suspected && !m.share.shared() {
 		gap = min(gap, m.timeFor(2.5*step)) // just long enough for a rise to show
 	}
 	return gap
+}
+
+// fillTime is the least time that the whole quota may take to come back, where
+// period is the most.
+func (m *meter) fillTime() time.Duration {
+	l := m.stated
+	if m.key.window > 0 || !l.HasReset {
+		return m.period()
+	}
+	slack := 2 * cmp.Or(l.Precision, time.Second)
+	if m.refill.kind != bucket {
+		return max(m.reset.longest-slack/2, time.Second)
+	}
+	return max(seconds((l.Reset-slack).Seconds()*m.quota/max(m.quota-l.Remaining, 1)), time.Second)
 }
 
 // latency summarises the round trips of a scope.

@@ -34,6 +34,9 @@ const (
 
 	// minSample is the fewest successes that a first episode is judged by.
 	minSample = 16
+
+	// outgrown is how far the pace may creep before the limit is taken to be gone.
+	outgrown = 1000
 )
 
 // pace is the rate to send at now: a little under what was measured, creeping
@@ -93,8 +96,8 @@ func (t *throttle) succeeded(sent moment, rtt latency) {
 	}
 	t.successes++
 	t.recent++
-	if t.rate > 0 && t.pace() > 8*t.rate {
-		t.rate, t.best, t.since = 0, 0, time.Time{}
+	if t.streak == 0 && t.rate > 0 && t.pace() > outgrown*t.rate {
+		t.rate, t.best, t.patience, t.since = 0, 0, 0, time.Time{}
 	}
 }
 
@@ -106,6 +109,11 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 		// Refusals that come whatever the pace would drive it to nothing, so
 		// it stays within reach of the best.
 		measured := t.successes / max(span, pause).Seconds()
+		if t.rate > 0 && t.pace() > 1.5*t.rate {
+			// The pace crept a long way unrefused. A limiter that allows no
+			// burst saves nothing up meanwhile, so the average undersells it.
+			measured = max(measured, 0.7*t.pace())
+		}
 		t.best = max(measured, t.best*0.98)
 		t.rate = max(measured, t.best/2)
 	case t.recent >= minSample:
@@ -114,8 +122,10 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 		t.rate = t.recent / pause.Seconds()
 	}
 	// An episode costs about a round trip's worth of refusals. Space episodes
-	// so that those stay under one in a hundred.
-	t.patience = max(min(2*t.successes, 200*max(t.rate*rtt.smooth.Seconds(), 1)), 1)
+	// so that those stay under one in a hundred, but while there have been few
+	// episodes and few successes to go by, be quick to try for more.
+	most := 200 * max(t.rate*rtt.smooth.Seconds(), 1)
+	t.patience = min(2*max(t.successes, t.patience, 1), most)
 }
 
 // A ramp lets requests go gradually while it is unknown what they will meet.

@@ -1,9 +1,7 @@
 package pacer
 
 import (
-	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ratepace/ratepace/internal/ledger"
@@ -11,7 +9,7 @@ import (
 
 // A trip is one exchange with the ledger. Its entries are the scope's account,
 // which holds a global pause; the lane's, which holds a pause that no limit
-// explains; one for each meter; and, for an unknown route, a contact account.
+// explains; one for each meter; and, for an unknown route, two for contact.
 type trip struct {
 	ledger.Exchange
 	ticket  *Ticket
@@ -28,9 +26,7 @@ type laneAccount struct {
 	poll      time.Duration // the last wait after a denial; 0 once a draw is granted
 	pollAt    time.Time
 	published time.Time // the lane's pause as the ledger knows it
-
-	contacts    float64   // probes that the fleet has sent at first contact
-	lastContact time.Time // when the last was sent
+	contact   contact
 }
 
 // prepare builds the exchange that reports on t's lane and, if draw is set,
@@ -65,7 +61,7 @@ func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
 		{Account: accountID("lane", append(ids, l.model)...), Pause: unpublished(l.pausedUntil, &l.fleet.published, now)},
 	}, meters...)
 	if tr.contact {
-		tr.Entries = append(tr.Entries, contactEntry(t, draw, now))
+		tr.Entries = append(tr.Entries, contactEntries(t, draw, now)...)
 	}
 	return tr
 }
@@ -77,24 +73,6 @@ func unpublished(until time.Time, published *time.Time, now time.Time) time.Dura
 	}
 	*published = until
 	return max(until.Sub(now), 0)
-}
-
-// contactEntry asks to be the fleet's one probe of t's part of the API, or
-// passes on the limits that the probe found there.
-func contactEntry(t *Ticket, draw bool, now time.Time) ledger.Entry {
-	section, _, _ := strings.Cut(strings.TrimPrefix(t.req.Path, "/"), "/")
-	e := ledger.Entry{Account: accountID("contact", t.req.Model, t.req.Method, section)}
-	if f := &t.lane.fleet; draw {
-		e.Cost, e.Need, e.Seen = 1, 1, f.contacts
-		e.Probe = now.Sub(f.lastContact) >= probeGap
-		return e
-	}
-	notes := make([]note, len(t.lane.meters))
-	for i, m := range t.lane.meters {
-		notes[i] = m.note(now)
-	}
-	e.Note = encode(notes)
-	return e
 }
 
 // conclude applies the ledger's statement, which took that long to get.
@@ -132,13 +110,8 @@ func (s *scope) conclude(tr trip, st ledger.Statement, took time.Duration, now t
 		t.sent.time = f.slot
 		t.signal()
 	}
-	if tr.contact && tr.Draw {
-		b := st.Balances[len(st.Balances)-1]
-		if f.contacts, f.lastContact = b.Taken, now.Add(b.LastSlot); use {
-			f.lastContact = now
-		} else if waiting && s.adoptContact(t, b, now) {
-			return
-		}
+	if tr.contact && waiting && s.concludeContact(t, l, st.Balances[len(st.Balances)-2:], use, now) {
+		return
 	}
 	if use || !waiting {
 		return
@@ -167,27 +140,4 @@ func (s *scope) adoptPause(l *lane, pause time.Duration, until, published *time.
 		l.recovery.limit = 1
 	}
 	*until, *published = end, end
-}
-
-// adoptContact binds t's route to the limits that another process found, and
-// reports whether there was word of them.
-func (s *scope) adoptContact(t *Ticket, b ledger.Balance, now time.Time) bool {
-	var notes []note
-	if json.Unmarshal(b.Note, &notes) != nil {
-		return false
-	}
-	s.perModel = s.perModel || slices.ContainsFunc(notes, func(n note) bool { return countsTokens(n.Limit) })
-	rt := s.routeOf(&t.req)
-	var meters []*meter
-	for _, n := range notes {
-		m := s.meterOf(keyOf(n.Limit, rt.model))
-		if m.heard.tick == 0 {
-			m.adoptNote(n, now.Add(-b.NoteAge), 0, s.moment(now))
-			m.left = m.quota // the ledger has the count, and will say
-		}
-		meters = append(meters, m)
-	}
-	s.routes.bind(rt, s.laneOf(rt.model, meters), now)
-	s.rebind()
-	return true
 }

@@ -17,7 +17,8 @@ type cause uint8
 const (
 	causeUnstated   cause = iota // no body, or none that can be read
 	causeGeneric                 // only the name of the status
-	causeOther                   // nothing to do with limits
+	causeOther                   // nothing that is recognised
+	causeDenied                  // permission or size, and nothing to do with rate
 	causeHinted                  // perhaps a limit, if the headers agree
 	causeRate                    // a rate limit, in so many words
 	causeSecondary               // GitHub's secondary limit
@@ -49,11 +50,14 @@ var phrases = []struct {
 		`problem types#(quota exceeded|abnormal usage)`,
 	)},
 	// The phrases after these are also said of sizes.
-	{causeOther, anyOf(`batch`, `bulk`, `storage`, `disk`)},
+	{causeDenied, anyOf(`batch`, `bulk`, `storage`, `disk`)},
 	{causeRate, anyOf(`too ?many ?requests`, `(request|call) ?limit ?(exceeded|reached)`)},
 	{causeHinted, anyOf(
 		`rate ?limit`, `quota`, `throttl`, `too (fast|often)`, `slow down`,
 		`(^|daily |hourly |usage |api )limit (exceeded|reached)`, `(retry|try again) (after|in|later)`,
+	)},
+	{causeDenied, anyOf(
+		`permission`, `not (accessible|allowed|permitted|authori[sz]ed)`, `unauthori[sz]ed`, `denied`, `scope`, `rights`, `must (be|have)`,
 	)},
 }
 

@@ -98,7 +98,8 @@ func (e evidence) showsRefusal(status int, why cause) bool {
 	case why == causeHinted && e.empty:
 		return true
 	case status == http.StatusForbidden && !e.asksToWait():
-		return e.empty && why == causeUnstated
+		// Missing a refusal fails a job, while mistaking one costs a wait.
+		return e.empty && why != causeDenied
 	case status == http.StatusForbidden && !e.routine:
 		return true
 	case status == http.StatusForbidden || status == http.StatusBadRequest:

@@ -64,8 +64,8 @@ func TestRefusals(t *testing.T) {
 		{"420", 420, "", "", refused},
 
 		{"last unit, no permission", 403, empty + github, `{"message":"Resource not accessible by integration"}`, ordinary},
-		{"last unit, forbidden", 403, empty, `{"message":"Forbidden"}`, ordinary},
-		{"last unit, unknown schema", 403, empty, `{"denied":["repo"]}`, ordinary},
+		{"empty, and only forbidden", 403, empty, `{"message":"Forbidden"}`, refused},
+		{"empty, in another language", 403, empty, `{"message":"Zu viele Anfragen"}`, refused},
 		{"last unit, no space", 403, empty, `{"message":"Storage quota exceeded"}`, ordinary},
 		{"last unit, no funds", 400, empty, `{"message":"Insufficient balance"}`, ordinary},
 		{"last unit, bad field", 400, empty, `{"message":"limit must be at most 100"}`, ordinary},

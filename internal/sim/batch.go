@@ -17,7 +17,10 @@ type Batch struct {
 	API
 	Jobs    int
 	Workers int // for each client
-	Clients int // that share the key and nothing else; zero means one
+	Clients int // that split the jobs, and share the key and nothing else; zero means one
+
+	// LongPrompts puts most of a call's tokens in its prompt, not its max_tokens.
+	LongPrompts bool
 }
 
 // A Sender sends one job. backlog counts the jobs not yet begun, this one included.
@@ -66,14 +69,15 @@ func (b Batch) Run(seed uint64, newSender func(base http.RoundTripper) Sender) R
 	bodies := b.bodies(random)
 	server := NewServer(b.API, seed)
 	start := time.Now()
-	var begun, failed atomic.Int64
+	var failed atomic.Int64
 	var wg sync.WaitGroup
-	for range max(b.Clients, 1) {
+	for part := range slices.Chunk(bodies, (b.Jobs-1)/max(b.Clients, 1)+1) {
 		send := newSender(server)
+		var begun atomic.Int64
 		for range b.Workers {
 			wg.Go(func() {
-				for i := int(begun.Add(1)) - 1; i < b.Jobs; i = int(begun.Add(1)) - 1 {
-					if !post(send, bodies[i], b.Jobs-i) {
+				for i := int(begun.Add(1)) - 1; i < len(part); i = int(begun.Add(1)) - 1 {
+					if !post(send, part[i], len(part)-i) {
 						failed.Add(1)
 					}
 				}
@@ -104,8 +108,12 @@ func (b Batch) bodies(random *rand.Rand) [][]byte {
 			continue
 		}
 		// From 300 to 3,300 tokens, at four characters each.
-		text, output := strings.Repeat("word", 100+random.IntN(1201)), 200+random.IntN(1801)
-		bodies[i] = fmt.Appendf(nil, `{"user":"%d","messages":[{"role":"user","content":%q}],"model":"m","max_tokens":%d}`, i, text, output)
+		input, output := 20+random.IntN(181), 280+random.IntN(2821)
+		if b.LongPrompts {
+			input, output = output, input
+		}
+		text := strings.Repeat("word", input)
+		bodies[i] = fmt.Appendf(nil, `{"user":"%d","messages":[{"role":"user","content":"%s"}],"model":"m","max_tokens":%d}`, i, text, output)
 	}
 	return bodies
 }

@@ -6,6 +6,7 @@ import "time"
 // [Seeds] runs, besides failing no job and applying none twice.
 type Scenario struct {
 	Name string
+	Core bool // one of the basic cases, as against the hard ones
 	Batch
 	Eager   bool // the client uses the Eager strategy
 	Backlog bool // the client is told its backlog
@@ -28,13 +29,13 @@ func Scenarios() []Scenario {
 	clock := one(Clock, 100, minute)
 	refunds := API{Limits: clock}
 	return []Scenario{
-		{Name: "refunds", Batch: batch(refunds, 300, 16), MinSpeed: 0.55},
-		{Name: "refunds, 300 workers", Batch: batch(refunds, 300, 300), MinSpeed: 0.55},
-		{Name: "refunds, one worker", Batch: batch(refunds, 300, 1), MinSpeed: 0.50},
-		{Name: "refunds, Eager", Batch: batch(refunds, 300, 300), Eager: true, MinSpeed: 0.97},
-		{Name: "refunds, Hints.Backlog", Batch: batch(refunds, 300, 16), Backlog: true, MinSpeed: 0.95},
-		{Name: "three fields only", Batch: batch(API{Limits: one(Clock, 120, minute), Dialect: ThreeFields}, 3600, 16), MinSpeed: 0.95},
-		{Name: "policy, no counters", Batch: batch(API{Limits: one(Clock, 120, minute), Dialect: PolicyOnly}, 3600, 16), MinSpeed: 0.90},
+		{Name: "refunds", Core: true, Batch: batch(refunds, 300, 16), MinSpeed: 0.55},
+		{Name: "refunds, 300 workers", Core: true, Batch: batch(refunds, 300, 300), MinSpeed: 0.55},
+		{Name: "refunds, one worker", Core: true, Batch: batch(refunds, 300, 1), MinSpeed: 0.50},
+		{Name: "refunds, Eager", Core: true, Batch: batch(refunds, 300, 300), Eager: true, MinSpeed: 0.97},
+		{Name: "refunds, Hints.Backlog", Core: true, Batch: batch(refunds, 300, 16), Backlog: true, MinSpeed: 0.95},
+		{Name: "three fields only", Core: true, Batch: batch(API{Limits: one(Clock, 120, minute), Dialect: ThreeFields}, 3600, 16), MinSpeed: 0.95},
+		{Name: "policy, no counters", Core: true, Batch: batch(API{Limits: one(Clock, 120, minute), Dialect: PolicyOnly}, 3600, 16), MinSpeed: 0.90},
 
 		{Name: "first request", Batch: batch(API{Limits: one(First, 100, minute)}, 3000, 16), MinSpeed: 0.93},
 		{Name: "rounded down", Batch: batch(API{Limits: clock, RoundDown: true}, 3000, 16), MinSpeed: 0.95},

@@ -4,8 +4,8 @@
 package sim
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -53,9 +53,9 @@ type API struct {
 
 // An Event is one request as the server saw it.
 type Event struct {
-	Sent, Arrived time.Time
-	Remaining     float64 // of the first limit, afterwards
-	Refused       bool
+	Sent, Arrived, Answered time.Time
+	Remaining               float64 // of the first limit, afterwards
+	Refused                 bool
 }
 
 // A Server is an [http.RoundTripper] that plays an API.
@@ -85,14 +85,11 @@ func (api API) meters() []*meter {
 
 // tokens is what a request with the given body costs a limit on tokens.
 func (api API) tokens(body []byte) float64 {
-	var call struct {
-		MaxTokens float64 `json:"max_tokens"`
-		Messages  []struct{ Content string }
-	}
-	if json.Unmarshal(body, &call) != nil || len(call.Messages) == 0 {
-		return 0
-	}
-	return math.Ceil(float64(len(call.Messages[0].Content))/cmp.Or(api.CharsPerToken, 4)) + call.MaxTokens
+	_, rest, _ := bytes.Cut(body, []byte(`"content":"`))
+	text, rest, _ := bytes.Cut(rest, []byte(`"`))
+	_, rest, _ = bytes.Cut(rest, []byte(`"max_tokens":`))
+	maxTokens, _ := strconv.Atoi(string(bytes.TrimSuffix(rest, []byte("}"))))
+	return math.Ceil(float64(len(text))/cmp.Or(api.CharsPerToken, 4)) + float64(maxTokens)
 }
 
 func (m *meter) cost(tokens float64) float64 {
@@ -134,21 +131,25 @@ func (s *Server) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	sent := time.Now()
-	if err := s.travel(req); err != nil {
+	if err := travel(req, s.leg()); err != nil {
 		return nil, err
 	}
-	resp := s.serve(body, sent)
-	if err := s.travel(req); err != nil {
+	back := s.leg()
+	resp := s.serve(body, sent, back)
+	if err := travel(req, back); err != nil {
 		return nil, err
 	}
 	resp.Request = req
 	return resp, nil
 }
 
-func (s *Server) travel(req *http.Request) error {
+func (s *Server) leg() time.Duration {
 	s.mu.Lock()
-	leg := (s.api.MinRTT + time.Duration(s.rand.Int64N(int64(s.api.MaxRTT-s.api.MinRTT)+1))) / 2
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	return (s.api.MinRTT + time.Duration(s.rand.Int64N(int64(s.api.MaxRTT-s.api.MinRTT)+1))) / 2
+}
+
+func travel(req *http.Request, leg time.Duration) error {
 	select {
 	case <-time.After(leg):
 		return nil
@@ -157,12 +158,12 @@ func (s *Server) travel(req *http.Request) error {
 	}
 }
 
-func (s *Server) serve(body []byte, sent time.Time) *http.Response {
+func (s *Server) serve(body []byte, sent time.Time, back time.Duration) *http.Response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now().Add(s.api.Skew)
 	wait := admit(s.meters, s.api.tokens(body), now)
-	s.events = append(s.events, Event{sent, time.Now(), s.meters[0].remaining(), wait > 0})
+	s.events = append(s.events, Event{sent, time.Now(), time.Now().Add(back), s.meters[0].remaining(), wait > 0})
 
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}
 	s.writeLimits(resp.Header, now)

@@ -7,7 +7,7 @@
 // atomically. No process needs to know the quota or the size of the fleet, and
 // their clocks need not agree.
 //
-// Redis is never a reason to fail a request. If it errs or takes over 250 ms,
+// Redis is never a reason to fail a request. If it errs or takes over half a second,
 // each process paces alone until it answers again.
 package redisledger
 
@@ -28,6 +28,10 @@ import (
 // keyPrefix carries the version of the stored format.
 const keyPrefix = "ratepace:ledger:v1:"
 
+// timeout bounds a round trip. It is paid once in an outage, and a false alarm
+// costs refusals, so it is generous.
+const timeout = 500 * time.Millisecond
+
 //go:embed exchange.lua
 var source string
 
@@ -41,7 +45,7 @@ type Ledger struct{ guard *redisguard.Guard }
 
 // New returns a Ledger that uses client, which may be for a single server,
 // Sentinel or Cluster. The client remains the caller's to close.
-func New(client redis.UniversalClient) *Ledger { return &Ledger{redisguard.New(client, 0)} }
+func New(client redis.UniversalClient) *Ledger { return &Ledger{redisguard.New(client, timeout)} }
 
 // Exchange makes one round trip. It is for package pacer alone.
 func (l *Ledger) Exchange(ctx context.Context, x ledger.Exchange) (ledger.Statement, error) {

@@ -1,0 +1,67 @@
+package ratepace_test
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ratepace/ratepace"
+	"github.com/ratepace/ratepace/internal/sim"
+)
+
+// TestEstimate asks for the finish time as replies come in, and compares each
+// answer with the real one.
+func TestEstimate(t *testing.T) {
+	for _, s := range sim.Scenarios() {
+		if !s.Core && s.Name != "token bucket" {
+			continue
+		}
+		s.Jobs = min(s.Jobs, 1200)
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range uint64(sim.Seeds) {
+				synctest.Test(t, func(t *testing.T) { checkEstimates(t, s, seed) })
+			}
+		})
+	}
+}
+
+func checkEstimates(t *testing.T, s sim.Scenario, seed uint64) {
+	type forecast struct {
+		at    time.Time
+		takes time.Duration
+	}
+	forecasts := make([]forecast, s.Jobs+1)
+	var begun, done atomic.Int64
+	s.Run(seed, func(base http.RoundTripper) sim.Sender {
+		tr := &ratepace.Transport{Base: base, Strategy: strategyOf(s), Logger: quiet}
+		_, known := tr.Estimate(sim.NewRequest(nil), 1)
+		assert.False(t, known, "before any reply")
+		send := sender(tr, s.Backlog)
+		return func(req *http.Request, backlog int) (*http.Response, error) {
+			begun.Add(1)
+			resp, err := send(req, backlog)
+			// One worker's first few calls do not show that it has no company.
+			if i := int(done.Add(1)); i == 1 && s.Workers > 1 || i == 6 || i%(s.Jobs/4) == 0 && i < s.Jobs {
+				left := s.Jobs - int(begun.Load())
+				if s.Backlog {
+					req = req.WithContext(ratepace.WithHints(req.Context(), ratepace.Hints{Backlog: left}))
+				}
+				takes, known := tr.Estimate(req, left)
+				assert.True(t, known)
+				forecasts[i] = forecast{time.Now(), takes}
+			}
+			return resp, err
+		}
+	})
+	for i, f := range forecasts {
+		if !f.at.IsZero() {
+			took := time.Since(f.at).Seconds()
+			assert.InDelta(t, took, f.takes.Seconds(), max(took/10, 2), "seed %d, after %d replies", seed, i)
+		}
+	}
+}
