@@ -112,14 +112,15 @@ func (f *faultLoop) faulty() bool {
 	if f.reading.Refused {
 		return false
 	}
-	err := f.err
-	if err != nil {
+	var err error
+	switch {
+	case f.err != nil:
 		// The library's policy knows hopeless errors, such as a bad
 		// certificate, only in the form that http.Client gives them.
-		err = &url.Error{Err: err}
-	} else if f.reading.Retry == pacer.RetryYes {
+		err = &url.Error{Err: f.err}
+	case f.reading.Retry == pacer.RetryYes:
 		return f.resp.StatusCode >= 400
-	} else if f.resp.StatusCode < 500 {
+	case f.resp.StatusCode < 500:
 		return false
 	}
 	retry, _ := retryablehttp.DefaultRetryPolicy(f.req.Context(), f.resp, err)

@@ -66,7 +66,7 @@ func TestWhichFaultsAreRetried(t *testing.T) {
 }
 
 func TestFaultRetries(t *testing.T) {
-	do := func(t *testing.T, ctx context.Context, tr *ratepace.Transport) string { //nolint:revive // t comes first in tests
+	do := func(t *testing.T, ctx context.Context, tr *ratepace.Transport) string {
 		resp, err := ratepace.NewClient(tr).Do(request(ctx, "GET", "/", ""))
 		require.NoError(t, err)
 		defer resp.Body.Close()

@@ -133,6 +133,13 @@ func TestRefusalEdges(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(api.start))
 		assert.EqualValues(t, 1, body.closed.Load())
 	})
+	inBubble(t, "a run of refusals follows Retry-After exactly", func(t *testing.T) {
+		tr, api := inTurn(counted(50, 60), reply(429, "Retry-After: 2", `RateLimit-Policy: "refunds";q=100;w=60`, `RateLimit: "refunds";r=0;t=60`))
+		tr.Retries, tr.Strategy = 4, pacer.Eager
+		get(t, tr, "/", 1)
+		_, _ = status(tr, request(t.Context(), "GET", "/", ""))
+		assert.Equal(t, []float64{0, 0, 2, 4, 6, 8}, api.times())
+	})
 	inBubble(t, "an ordinary 403 is left alone", func(t *testing.T) {
 		tr, api := inTurn(reply(403, `RateLimit: "p";r=90;t=50`))
 		code, _ := status(tr, request(t.Context(), "GET", "/", ""))
@@ -142,7 +149,7 @@ func TestRefusalEdges(t *testing.T) {
 	inBubble(t, "a custom Parse names its own refusals", func(t *testing.T) {
 		tr, api := inTurn(reply(418), reply(200))
 		tr.Parse = func(resp *http.Response, _ time.Time) pacer.Reading {
-			return pacer.Reading{Refused: resp.StatusCode == 418, RetryAfter: 3 * time.Second}
+			return pacer.Reading{Refused: resp.StatusCode == http.StatusTeapot, RetryAfter: 3 * time.Second}
 		}
 		get(t, tr, "/", 2)
 		assert.Equal(t, []float64{0, 3, 6}, api.times())

@@ -68,9 +68,14 @@ func (t *Transport) scope(req *http.Request) (id [sha256.Size]byte, host string)
 }
 
 func isCredential(header string) bool {
-	return strings.EqualFold(header, "Authorization") || slices.ContainsFunc(credentialSuffixes, func(s string) bool {
-		return len(header) >= len(s) && strings.EqualFold(header[len(header)-len(s):], s)
-	})
+	for _, suffix := range credentialSuffixes {
+		// The last letter alone rules out most headers, on a hot path.
+		if start := len(header) - len(suffix); start >= 0 && header[len(header)-1]|0x20 == suffix[len(suffix)-1] &&
+			strings.EqualFold(header[start:], suffix) {
+			return true
+		}
+	}
+	return strings.EqualFold(header, "Authorization")
 }
 
 // appendAuthorization appends the part of an Authorization value that stays the

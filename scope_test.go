@@ -133,7 +133,7 @@ func TestManyBudgetsOnOneHost(t *testing.T) {
 	inBubble(t, "policies by method, under one that covers both", func(t *testing.T) {
 		tr, _ := scripted(func(n int, req *http.Request) (*http.Response, error) {
 			all := fmt.Sprintf(`RateLimit: "all";r=%d;t=30`, 2-n)
-			if req.Method == "POST" {
+			if req.Method == http.MethodPost {
 				return reply(200, all, `RateLimit: "writes";r=0;t=30`)(), nil
 			}
 			return reply(200, all)(), nil

@@ -2,6 +2,7 @@ package ratepace_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -137,6 +138,13 @@ func TestProbing(t *testing.T) {
 		get(t, tr, "/", 300)
 		assert.Less(t, api.times()[299], 15.0)
 		assert.Empty(t, tr.Budgets())
+	})
+	inBubble(t, "also for routes that only borrow it", func(t *testing.T) {
+		tr, api := inTurn(counted(0, 5), reply(200))
+		for i := range 300 {
+			get(t, tr, fmt.Sprint("/refunds/", i), 1)
+		}
+		assert.Less(t, api.times()[299], 15.0)
 	})
 	inBubble(t, "a policy takes over when the counters stop", func(t *testing.T) {
 		tr, api := inTurn(counted(0, 5), reply(200, `RateLimit-Policy: "refunds";q=100;w=60`))

@@ -60,7 +60,7 @@ func (m *meter) leaveFleet() {
 }
 
 // entry reports to the ledger what m has learned.
-func (m *meter) entry(now time.Time) ledger.Entry {
+func (m *meter) entry(rtt latency, now time.Time) ledger.Entry {
 	a := &m.fleet
 	if a.id == "" {
 		k := m.key
@@ -75,7 +75,7 @@ func (m *meter) entry(now time.Time) ledger.Entry {
 		e.Ceiling, e.Revision = a.taken+m.left, a.revision
 	}
 	if a.fresh {
-		e.Note, e.NoteAge = encode(m.note(m.heard.time)), now.Sub(m.heard.time)
+		e.Note, e.NoteAge = encode(m.note(rtt, m.heard.time)), now.Sub(m.heard.time)
 		e.HasAtMost, e.AtMost, e.AtMostAge = true, a.least, now.Sub(a.leastSent)
 		if rate := m.refill.rate; rate > 0 {
 			// Refills raise the ceiling all the time, so bring the count up to date instead.
@@ -108,9 +108,12 @@ func (m *meter) addDraw(e *ledger.Entry, r *Request, strategy Strategy, rtt late
 }
 
 // reconcile brings m into line with the ledger's answer to e.
-func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt latency, took time.Duration, now moment) {
+func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt *latency, took time.Duration, now moment) {
 	a := &m.fleet
 	m.advance(now.time)
+	var n note
+	noted := json.Unmarshal(b.Note, &n) == nil
+	rtt.slowest = max(rtt.slowest, n.RoundTrip)
 	last := now.time.Add(b.LastSlot)
 	others := b.Taken - a.taken
 	if !a.joined || others < -epsilon {
@@ -121,8 +124,13 @@ func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt latency, took ti
 	if a.burst = max(others, 0); others > epsilon {
 		// No word comes of their replies, so they count as in flight for a
 		// round trip. That also frees the slots of a process that was killed.
+		// A bucket loses nothing by a longer allowance, but a window does.
+		flight := rtt.slowest*5/4 + 50*time.Millisecond
+		if m.refill.kind == bucket {
+			flight = rtt.transit()
+		}
 		m.spent += others
-		m.owe(min(others, m.quota), last.Add(rtt.slowest*5/4+50*time.Millisecond))
+		m.owe(min(others, m.quota), last.Add(flight))
 		m.lastSend = later(m.lastSend, last)
 	}
 	if b.Draws > a.draws+1 {
@@ -138,8 +146,7 @@ func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt latency, took ti
 	}
 	a.joined, a.taken, a.revision, a.draws = true, b.Taken, b.Revision, b.Draws
 
-	var n note
-	if at := now.time.Add(-b.NoteAge); at.Sub(m.heard.time) > 2*took && json.Unmarshal(b.Note, &n) == nil {
+	if at := now.time.Add(-b.NoteAge); noted && at.Sub(m.heard.time) > 2*took {
 		m.adoptNote(n, at, 2*took, now)
 	}
 	m.left, m.suspect = b.Ceiling-b.Taken, 0
@@ -157,6 +164,7 @@ type note struct {
 	Quota                        float64
 	Counted                      bool
 	Early, Late, Resume, Longest time.Duration
+	RoundTrip                    time.Duration // the slowest of late
 	Kind                         refillKind
 	Rate                         float64
 	TakenBefore                  float64 // the fleet's total when the window began
@@ -167,10 +175,10 @@ func encode[T note | []note](v T) []byte {
 	return data
 }
 
-func (m *meter) note(at time.Time) note {
+func (m *meter) note(rtt latency, at time.Time) note {
 	r := &m.reset
 	return note{
-		Limit: m.stated, Quota: m.quota, Counted: m.counted,
+		Limit: m.stated, Quota: m.quota, Counted: m.counted, RoundTrip: rtt.slowest,
 		Early: r.span.early.Sub(at), Late: r.span.late.Sub(at), Resume: r.resume.Sub(at), Longest: r.longest,
 		Kind: m.refill.kind, Rate: m.refill.rate, TakenBefore: m.fleet.taken - (m.spent - m.refill.spentBefore),
 	}

@@ -40,7 +40,7 @@ func contactEntries(t *Ticket, draw bool, now time.Time) []ledger.Entry {
 	}
 	notes := make([]note, len(t.lane.meters))
 	for i, m := range t.lane.meters {
-		notes[i] = m.note(now)
+		notes[i] = m.note(t.scope.rtt, now)
 	}
 	entries[0].Note = encode(notes)
 	entries[1].Note = entries[0].Note

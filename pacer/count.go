@@ -147,11 +147,11 @@ type low struct {
 }
 
 func (l *lows) push(remaining float64, received tick) {
-	s := *l
-	for len(s) > 0 && s[len(s)-1].remaining >= remaining {
-		s = s[:len(s)-1]
+	n := len(*l)
+	for n > 0 && (*l)[n-1].remaining >= remaining {
+		n--
 	}
-	*l = append(s, low{remaining, received})
+	*l = append((*l)[:n], low{remaining, received})
 }
 
 func (l *lows) dropBefore(t tick) {

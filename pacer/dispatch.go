@@ -20,7 +20,7 @@ func (s *scope) judge(t *Ticket, now time.Time) verdict {
 		paused.meter = l.meters[0]
 	}
 	v.firm.extend(paused)
-	v.courtesy.extend(hold{until: l.throttle.next(), reason: ReasonSpacing})
+	v.courtesy.extend(hold{until: later(l.throttle.next(), l.fleet.restUntil), reason: ReasonSpacing})
 	l.recovery.judge(&v)
 	if !t.known {
 		l.contact.judge(&v)

@@ -25,6 +25,9 @@ const (
 	// The wait for the answer to another process's probe doubles up to maxPoll.
 	firstPoll = 5 * time.Millisecond
 	maxPoll   = time.Second
+
+	// maxTripDebt is how many round trips may go unrewarded before asking less often.
+	maxTripDebt = 4
 )
 
 // An outage tracks a ledger that has failed.

@@ -123,7 +123,7 @@ func (m *meter) advance(now time.Time) {
 	if m.refill.rate > 0 {
 		gain := m.refill.rate * max(earlier(now, m.refill.until).Sub(m.asOf).Seconds(), 0)
 		// A full bucket gains nothing, and requests in flight may not have reached it.
-		m.left = max(m.left, min(m.left+gain, m.quota-m.inFlight))
+		m.left = max(m.left, min(m.left+gain, m.quota-m.unansweredSince(now)))
 	}
 	if len(m.unheard) > 0 {
 		m.forgiveExpired(now)
@@ -225,8 +225,7 @@ func (m *meter) observePolicy(l Limit, c charge, now time.Time, rtt latency) {
 	}
 	m.land(c.amount)
 	m.counted, m.stated = false, l
-	// Uneven latency can bunch requests up by as much as a round trip.
-	m.refill = refill{kind: bucket, until: never, rate: m.quota / (l.Window + rtt.slowest).Seconds()}
+	m.refill = refill{kind: bucket, until: never, rate: m.quota / (l.Window + rtt.jitter()).Seconds()}
 }
 
 func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) {

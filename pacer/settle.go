@@ -126,7 +126,12 @@ func (s *scope) settle(t *Ticket, o Outcome, r Reading, at time.Time) {
 		named = append(named, s.meterOf(keyOf(l, rt.model)))
 	}
 
-	if l := s.laneAfter(t, rt, named, o, r.Refused, at); l != nil {
+	for _, m := range t.lane.meters {
+		if len(named) == 0 && o == OutcomeServed && !r.Refused && at.After(m.reset.resume) {
+			m.silent++
+		}
+	}
+	if l := s.laneAfter(t, rt, named, o, r.Refused); l != nil {
 		if len(t.lane.meters) == 0 {
 			l.pausedUntil = later(l.pausedUntil, t.lane.pausedUntil)
 		}
@@ -219,7 +224,7 @@ func covered(policy Limit, limits []Limit) bool {
 
 // laneAfter returns the lane that a reply shows t's route to draw on, or nil
 // if the reply shows nothing.
-func (s *scope) laneAfter(t *Ticket, rt route, named []*meter, o Outcome, refused bool, now time.Time) *lane {
+func (s *scope) laneAfter(t *Ticket, rt route, named []*meter, o Outcome, refused bool) *lane {
 	if len(named) == 0 && (refused || o != OutcomeServed) {
 		return nil
 	}
@@ -231,9 +236,6 @@ func (s *scope) laneAfter(t *Ticket, rt route, named []*meter, o Outcome, refuse
 	for _, m := range own.meters {
 		if slices.Contains(named, m) {
 			continue
-		}
-		if len(named) == 0 && now.After(m.reset.resume) {
-			m.silent++
 		}
 		// A reply that leaves a limit out does not lift it if the reply may be
 		// the older news, or is a refusal, or names no limit at all.

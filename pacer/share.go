@@ -12,6 +12,7 @@ type share struct {
 	mine, others float64
 	sightings    float64 // replies that showed others' spending
 	certain      bool    // there were several: one drop is not yet a rate
+	refused      bool    // and nothing sent since has been served
 	refusedAt    time.Time
 
 	// lean is set while resets bring back too little for every sharer to probe
@@ -25,9 +26,9 @@ func (m *meter) learnShare(l Limit, c charge, shortfall float64, refused bool, s
 	s := &m.share
 	switch {
 	case refused && l.Remaining < c.amount:
-		// Alone, this client is not refused. Count one more sharer each time.
-		if sent.After(s.refusedAt) {
-			s.refusedAt, s.mine = now, max(s.mine, c.amount)
+		// Alone, this client is not refused. Count one more sharer for each run of refusals.
+		if !s.refused {
+			s.mine = max(s.mine, c.amount)
 			s.observe(0, s.mine, m.quota)
 		}
 	case !c.exact || refused: // a shortfall says that the estimate was low
@@ -36,6 +37,11 @@ func (m *meter) learnShare(l Limit, c charge, shortfall float64, refused bool, s
 		s.observe(c.amount, min(max(m.quota-l.Remaining-c.amount-m.unanswered(), shortfall), c.amount*s.weight()), m.quota)
 	default:
 		s.observe(c.amount, shortfall, m.quota)
+	}
+	if refused {
+		s.refused, s.refusedAt = true, now
+	} else if sent.After(s.refusedAt) {
+		s.refused = false
 	}
 	if !s.shared() {
 		return
@@ -68,7 +74,7 @@ func (s *share) observe(mine, others, quota float64) {
 func (s *share) fade(keep float64) {
 	s.others *= keep
 	if s.sightings *= keep; s.sightings < 0.25 {
-		*s = share{mine: s.mine, refusedAt: s.refusedAt}
+		*s = share{mine: s.mine, refused: s.refused, refusedAt: s.refusedAt}
 	}
 }
 

@@ -64,6 +64,11 @@ func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now
 	unanswered := m.unansweredSince(m.reset.resume)
 	switch {
 	case unanswered == 0:
+	case m.silent >= maxSilence:
+		// Replies no longer mention the limit. Open up gradually, to one quota at a time.
+		if m.inFlight > 0 && m.inFlight+c.amount > min(float64(m.silent)*c.amount, m.quota) {
+			v.pending.extend(hold{m.lastSend.Add(probeGap), ReasonProbe, m})
+		}
 	case m.stated.Quota == 0:
 		v.pending.extend(hold{m.lastSend.Add(probeGap), ReasonProbe, m})
 	case unanswered+c.amount <= m.quota:
@@ -133,6 +138,9 @@ func (m *meter) gap(step, usable float64, strategy Strategy, rtt latency, now ti
 		// Taking each unit the moment it appears would shut out any other user
 		// of the key, unnoticed, so one is left standing.
 		spare := usable - min(step, m.quota/4)
+		if m.refill.kind == bucket && m.scale.samples > 0 {
+			spare -= m.quota / 8 // and more, for the odd call that is far above its estimate
+		}
 		return seconds(step / max(m.refill.rate+spare/max(horizon, time.Second).Seconds(), m.refill.rate*0.75))
 	case !aim.After(now) && strategy == Even:
 		return seconds(m.fillTime().Seconds() * step / m.quota)
@@ -164,14 +172,22 @@ func (m *meter) fillTime() time.Duration {
 type latency struct {
 	smooth  time.Duration
 	slowest time.Duration // fades slowly
+	fastest time.Duration
 }
 
 func (l *latency) observe(rtt time.Duration) {
 	if l.smooth == 0 {
-		l.smooth = rtt
+		l.smooth, l.fastest = rtt, rtt
 	}
 	l.smooth += (rtt - l.smooth) / 8
+	l.fastest = min(rtt, l.fastest)
 	l.slowest = max(rtt, l.slowest-l.slowest/256)
+}
+
+// jitter is how much closer together two requests may arrive than they were sent.
+func (l latency) jitter() time.Duration {
+	const unseen = 250 * time.Millisecond // a few round trips do not show the whole range
+	return min(l.slowest, l.slowest-l.fastest+unseen)
 }
 
 // transit is how long after it was sent a request has surely reached the server.

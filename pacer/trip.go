@@ -1,6 +1,8 @@
 package pacer
 
 import (
+	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -26,6 +28,8 @@ type laneAccount struct {
 	poll      time.Duration // the last wait after a denial; 0 once a draw is granted
 	pollAt    time.Time
 	published time.Time // the lane's pause as the ledger knows it
+	debt      int       // round trips made beyond two for each slot
+	restUntil time.Time // while that debt is high
 	contact   contact
 }
 
@@ -47,7 +51,7 @@ func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
 		if m.concurrent() {
 			continue
 		}
-		e := m.entry(now)
+		e := m.entry(s.rtt, now)
 		if draw {
 			m.addDraw(&e, &t.req, s.pacer.Strategy, s.rtt, now)
 		}
@@ -92,11 +96,12 @@ func (s *scope) conclude(tr trip, st ledger.Statement, took time.Duration, now t
 		if use {
 			b.Taken -= e.Cost // grant charges it
 		}
-		m.reconcile(e, b, s.rtt, took, s.moment(now))
+		m.reconcile(e, b, &s.rtt, took, s.moment(now))
 	}
 
 	f := &l.fleet
-	if use {
+	if f.debt = min(f.debt+1, 2*maxTripDebt); use {
+		f.debt = max(f.debt-2, -4*maxTripDebt)
 		f.slot, f.poll = now.Add(st.Delay), 0
 		t.reports = tr.contact
 		for i, m := range tr.meters {
@@ -120,6 +125,13 @@ func (s *scope) conclude(tr trip, st ledger.Statement, took time.Duration, now t
 	f.pollAt = now.Add(f.poll)
 	if s.replies == 0 {
 		f.pollAt = now.Add(4 * f.poll) // with no round trip to go by, err on the slow side
+	}
+	if f.debt > maxTripDebt && len(tr.meters) > 0 {
+		// Quota is coming back in crumbs, and everyone races for each. Leave
+		// them to others for a while.
+		period := slices.MinFunc(tr.meters, func(a, b *meter) int { return cmp.Compare(a.left, b.left) }).period()
+		period = min(period, 2*time.Minute)
+		f.restUntil, f.poll = now.Add(period/8+rand.N(period/4+1)), 0
 	}
 	if v := s.judge(t, now); t.req.MaxWait < 0 && !v.firm.active(now) {
 		s.fail(t, newWaitError(s.describe(hold{until: f.pollAt, reason: ReasonProbe}), false), now)

@@ -49,11 +49,7 @@ func New(client redis.UniversalClient) *Ledger { return &Ledger{redisguard.New(c
 
 // Exchange makes one round trip. It is for package pacer alone.
 func (l *Ledger) Exchange(ctx context.Context, x ledger.Exchange) (ledger.Statement, error) {
-	keys := make([]string, len(x.Entries))
-	for i, e := range x.Entries {
-		// The braces keep a scope's accounts in one Cluster slot.
-		keys[i] = keyPrefix + "{" + x.Scope + "}:" + e.Account
-	}
+	keys := keysOf(x)
 	arg, err := marshal(x)
 	if err != nil {
 		return ledger.Statement{}, fmt.Errorf("redisledger: %w", err)
@@ -65,6 +61,15 @@ func (l *Ledger) Exchange(ctx context.Context, x ledger.Exchange) (ledger.Statem
 		return ledger.Statement{}, fmt.Errorf("redisledger: %w", err)
 	}
 	return unmarshal(reply, len(keys))
+}
+
+func keysOf(x ledger.Exchange) []string {
+	keys := make([]string, len(x.Entries))
+	for i, e := range x.Entries {
+		// The braces keep a scope's accounts in one Cluster slot.
+		keys[i] = keyPrefix + "{" + x.Scope + "}:" + e.Account
+	}
+	return keys
 }
 
 // marshal writes x as the script reads it.
