@@ -1,0 +1,270 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratepace/ratepace/bench/internal/limiters"
+	"github.com/ratepace/ratepace/internal/redistest"
+	"github.com/ratepace/ratepace/internal/sim"
+	"github.com/ratepace/ratepace/server"
+	"github.com/ratepace/ratepace/server/redisstore"
+)
+
+// ample is a limit that no measurement comes near, so that nothing waits.
+var ample = limiters.Limit{Quota: 1e9, Window: time.Hour}
+
+// middlewares has ours first.
+var middlewares = []struct {
+	name string
+	new  limiters.Middleware
+}{
+	// Ours goes by bearer key or else by address without being told.
+	{"`server`", func(t testing.TB, l limiters.Limit, _ limiters.Key) http.Handler {
+		return newServer(t, l, nil, limiters.Accept)
+	}},
+	{"httprate", limiters.Httprate},
+	{"throttled", limiters.Throttled},
+	{"ulule", limiters.Ulule},
+	{"sethvargo", limiters.Sethvargo},
+}
+
+// newServer limits next with package server. A nil store means memory.
+func newServer(t testing.TB, l limiters.Limit, store server.Store, next http.Handler) http.Handler {
+	limiter, err := server.New(server.Config{
+		Policies: []server.Policy{{Name: "public", Quota: l.Quota, Window: l.Window}},
+		Store:    store,
+		OnError:  func(_ *http.Request, err error) { t.Error(err) },
+	})
+	require.NoError(t, err)
+	return limiter.Handler(next)
+}
+
+// A costTable is a report's table in the making, whose misses get a profile.
+type costTable struct {
+	t        *testing.T
+	r        *report
+	rows     [][]string
+	profiles report
+}
+
+func (c *costTable) add(name string, met bool, ours turn, cells ...string) {
+	c.rows = append(c.rows, append(append([]string{name}, cells...), c.r.verdict(name, met)))
+	if !met && ours != nil {
+		explain(c.t, &c.profiles, strings.ReplaceAll(name, "`", ""), ours)
+	}
+}
+
+func (c *costTable) finish(head ...string) {
+	c.r.table(append(head, "Result"), c.rows)
+	c.r.WriteString(c.profiles.String())
+}
+
+func measureCost(t *testing.T, r *report, _ options) {
+	pairs := costTable{t: t, r: r}
+	timeTransportInMemory(t, &pairs)
+	timeTransportOnLoopback(t, &pairs)
+	timeServerOnRedis(t, &pairs)
+	pairs.finish("Measure", "Ours", "Peer", "Ratio", "Bar")
+
+	field := costTable{t: t, r: r}
+	for _, by := range []callerKind{byAddress, byBearer} {
+		for _, keys := range []int{1, 10_000} {
+			timeMiddlewares(t, &field, by, keys, "serial", 1)
+			timeMiddlewares(t, &field, by, keys, "parallel", runtime.GOMAXPROCS(0))
+		}
+	}
+	weighMiddlewares(t, &field)
+	head := []string{"Callers"}
+	for _, m := range middlewares {
+		head = append(head, m.name)
+	}
+	field.finish(append(head, "Ours ÷ best peer", "Bar")...)
+}
+
+func (t timing) String() string {
+	return fmt.Sprintf("%.0f ns, %.0f allocs", median(t.nanos), median(t.allocs))
+}
+
+func timeTransportInMemory(t *testing.T, table *costTable) {
+	const calls = 5000
+
+	// The headers are recorded from a real limiter, so that each reply differs.
+	api := newServer(t, ample, nil, limiters.Accept)
+	headers := make([]http.Header, calls)
+	for i := range headers {
+		w := httptest.NewRecorder()
+		api.ServeHTTP(w, byBearer.request(0))
+		headers[i] = w.Header()
+		headers[i].Set("Date", time.Now().UTC().Format(http.TimeFormat))
+	}
+	const body = `{"refund":1,"amount":1999}`
+	req, reader := sim.NewRequest([]byte(body)), strings.NewReader(body)
+	readCloser := io.NopCloser(reader)
+
+	// A new client for each turn, since the recorded count starts over.
+	through := func(client func(http.RoundTripper) http.RoundTripper) turn {
+		return func() time.Duration {
+			var header http.Header
+			rt := client(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+				return &http.Response{StatusCode: http.StatusOK, Header: header, Body: http.NoBody, Request: req}, req.Body.Close()
+			}))
+			start := time.Now()
+			for _, header = range headers {
+				reader.Reset(body)
+				req.Body = readCloser
+				resp, err := rt.RoundTrip(req)
+				if err != nil {
+					t.Fatal(err)
+				}
+				resp.Body.Close()
+			}
+			return time.Since(start)
+		}
+	}
+	timings := race(calls, through(pacedOver), through(retryingOver))
+	ours, peer := timings[0], timings[1]
+	ratio := ours.over(peer)
+	table.add("`Transport` in memory", ratio <= 5 && math.Round(median(ours.allocs)) <= 35, through(pacedOver),
+		ours.String(), "go-retryablehttp: "+peer.String(), fmt.Sprintf("%.2f× the time", ratio), "≤ 5×, ≤ 35 allocs")
+}
+
+func timeTransportOnLoopback(t *testing.T, table *costTable) {
+	const calls = 150 // by each worker
+	through := func(client func(http.RoundTripper) http.RoundTripper) turn {
+		api := httptest.NewServer(newServer(t, ample, nil, limiters.Accept))
+		t.Cleanup(api.Close)
+		post := refunds(client(newConnections()), api.URL)
+		return spread(workers, calls, func(_, i int) { assert.NoError(t, post(t.Context(), i)) })
+	}
+	ours := through(pacedOver)
+	timings := race(workers*calls, ours, through(func(base http.RoundTripper) http.RoundTripper { return base }))
+	table.addRates(fmt.Sprintf("`Transport` on loopback, %d workers", workers), "plain client", ours, timings, 0.90)
+}
+
+func timeServerOnRedis(t *testing.T, table *costTable) {
+	const calls = 1600
+	client := redis.NewClient(&redis.Options{Addr: redistest.Start(t).Addr})
+	defer client.Close()
+	store, err := redisstore.New(client, &redisstore.Options{Timeout: 5 * time.Second}) // a stall must not end the run
+	require.NoError(t, err)
+	h, req := newServer(t, ample, store, limiters.Accept), byAddress.request(0)
+
+	for _, n := range []int{1, workers} {
+		writers := newWriters(t, n)
+		ours := spread(n, calls/n, func(worker, _ int) { writers[worker].serve(h, req) })
+		incr := spread(n, calls/n, func(_, _ int) { assert.NoError(t, client.Incr(t.Context(), "bare").Err()) })
+		table.addRates(fmt.Sprintf("`server` on Redis, %d at a time", n), "bare `INCR`", ours, race(calls, ours, incr), 0.60)
+	}
+}
+
+// addRates adds a row for the timings of ours and of a peer, in that order.
+func (c *costTable) addRates(name, peer string, ours turn, timings []timing, bar float64) {
+	ratio := timings[1].over(timings[0])
+	c.add(name, ratio >= bar, ours,
+		fmt.Sprintf("%.0f/s", timings[0].perSecond()), fmt.Sprintf("%s: %.0f/s", peer, timings[1].perSecond()),
+		fmt.Sprintf("%.3f× the rate", ratio), fmt.Sprintf("≥ %.2f×", bar))
+}
+
+func timeMiddlewares(t *testing.T, table *costTable, by callerKind, keys int, mode string, workers int) {
+	const calls = 10_000 // by each worker
+	requests := make([]*http.Request, keys)
+	for i := range requests {
+		requests[i] = by.request(i)
+	}
+	var turns []turn
+	for _, m := range middlewares {
+		h, writers := m.new(t, ample, by.key), newWriters(t, workers)
+		turns = append(turns, spread(workers, calls, func(worker, i int) {
+			writers[worker].serve(h, requests[(i+worker*keys/workers)%keys])
+		}))
+	}
+	timings := race(workers*calls, turns...)
+
+	ours, ratio := timings[0], 0.0
+	cells := []string{ours.String()}
+	for _, peer := range timings[1:] {
+		cells, ratio = append(cells, peer.String()), max(ratio, ours.over(peer))
+	}
+	table.add(fmt.Sprintf("%d by %s, %s", keys, by.name, mode), ratio < 1 && math.Round(median(ours.allocs)) <= 3, turns[0],
+		append(cells, fmt.Sprintf("%.2f×", ratio), "< 1×, ≤ 3 allocs")...)
+}
+
+func weighMiddlewares(t *testing.T, table *costTable) {
+	const keys = 1_000_000
+	liveHeap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the first may only have run finalizers and aged pools
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	var perKey []float64
+	var cells []string
+	var kept []http.Handler // or one's release would be credited to the next
+	for _, m := range middlewares {
+		// The window is long so that it is unlikely to end, and free its keys, here.
+		h, w := m.new(t, limiters.Limit{Quota: 100, Window: 366 * 24 * time.Hour}, byAddress.key), newWriters(t, 1)[0]
+		kept = append(kept, h)
+		before := liveHeap()
+		for i := range keys {
+			w.serve(h, byAddress.request(i))
+		}
+		size := (liveHeap() - before) / keys
+		perKey, cells = append(perKey, size), append(cells, fmt.Sprintf("%.1f B", size))
+	}
+	runtime.KeepAlive(kept)
+	table.add("heap for each of 1000000", perKey[0] <= 40, nil, append(cells, fmt.Sprintf("%.2f×", perKey[0]/slices.Min(perKey[1:])), "≤ 40 B")...)
+}
+
+// A callerKind is a way for requests to say who sent them.
+type callerKind struct {
+	name    string
+	key     limiters.Key
+	request func(caller int) *http.Request
+}
+
+var (
+	byAddress = callerKind{"address", limiters.ByAddress, func(i int) *http.Request {
+		return &http.Request{Header: http.Header{}, RemoteAddr: fmt.Sprintf("127.%d.%d.%d:4321", i>>16, i>>8&255, i&255)}
+	}}
+	byBearer = callerKind{"bearer key", limiters.ByBearer, func(i int) *http.Request {
+		return &http.Request{Header: http.Header{"Authorization": {fmt.Sprintf("Bearer key-%036d", i)}}, RemoteAddr: "127.0.0.1:4321"}
+	}}
+)
+
+// A writer is a ResponseWriter that costs next to nothing, and fails the test
+// if a request is not accepted.
+type writer struct {
+	t      *testing.T
+	header http.Header
+}
+
+func newWriters(t *testing.T, n int) []*writer {
+	writers := make([]*writer, n)
+	for i := range writers {
+		writers[i] = &writer{t, http.Header{}}
+	}
+	return writers
+}
+
+func (w *writer) serve(h http.Handler, req *http.Request) {
+	clear(w.header)
+	h.ServeHTTP(w, req)
+}
+
+func (w *writer) Header() http.Header       { return w.header }
+func (*writer) Write(p []byte) (int, error) { return len(p), nil }
+func (w *writer) WriteHeader(status int)    { assert.Equal(w.t, http.StatusOK, status) }

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/klauspost/cpuid/v2"
+)
+
+const missed = "**missed**"
+
+// A report is the Markdown of one section, and its score against the bars.
+type report struct {
+	strings.Builder
+	bars   int
+	missed []string
+}
+
+func (r *report) paragraph(format string, args ...any) {
+	fmt.Fprintf(r, format+"\n\n", args...)
+}
+
+func (r *report) table(head []string, rows [][]string) {
+	line := func(cells []string) { fmt.Fprintf(r, "| %s |\n", strings.Join(cells, " | ")) }
+	line(head)
+	fmt.Fprintf(r, "|%s\n", strings.Repeat("---|", len(head)))
+	for _, row := range rows {
+		line(row)
+	}
+	r.WriteString("\n")
+}
+
+// verdict scores a bar and returns the cell that says how it went.
+func (r *report) verdict(name string, met bool) string {
+	r.bars++
+	if met {
+		return "met"
+	}
+	r.missed = append(r.missed, name)
+	return missed
+}
+
+// sign ends the report with its score, command and hardware.
+func (r *report) sign(section string) {
+	if r.bars > 0 {
+		fmt.Fprintf(r, "Bars met: %d of %d. ", r.bars-len(r.missed), r.bars)
+	}
+	r.paragraph("From `go run . %s` on %s: %s, %d cores, %s/%s, %s.", section, time.Now().Format(time.DateOnly),
+		cpuid.CPU.BrandName, runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version())
+}
+
+// splice returns page with text between the markers of the named section.
+func splice(page, section, text string) (string, error) {
+	begin, end := "<!-- begin "+section+" -->", "<!-- end "+section+" -->"
+	before, rest, _ := strings.Cut(page, begin)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		return "", fmt.Errorf("the page has no %s followed by %s", begin, end)
+	}
+	return before + begin + "\n\n" + text + end + after, nil
+}
+
+// refusalBar words a limit on refusals per job.
+func refusalBar(maxRate float64) string {
+	if maxRate == 0 {
+		return "no 429"
+	}
+	return fmt.Sprintf("429s ≤ %g%%", 100*maxRate)
+}
