@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -94,10 +93,6 @@ func measureCost(t *testing.T, r *report, _ options) {
 	field.finish(append(head, "Ours ÷ best peer", "Bar")...)
 }
 
-func (t timing) String() string {
-	return fmt.Sprintf("%.0f ns, %.0f allocs", median(t.nanos), median(t.allocs))
-}
-
 func timeTransportInMemory(t *testing.T, table *costTable) {
 	const calls = 5000
 
@@ -137,7 +132,7 @@ func timeTransportInMemory(t *testing.T, table *costTable) {
 	timings := race(calls, through(pacedOver), through(retryingOver))
 	ours, peer := timings[0], timings[1]
 	ratio := ours.over(peer)
-	table.add("`Transport` in memory", ratio <= 5 && math.Round(median(ours.allocs)) <= 35, through(pacedOver),
+	table.add("`Transport` in memory", ratio <= 5 && ours.allocations() <= 35, through(pacedOver),
 		ours.String(), "go-retryablehttp: "+peer.String(), fmt.Sprintf("%.2f× the time", ratio), "≤ 5×, ≤ 35 allocs")
 }
 
@@ -198,7 +193,7 @@ func timeMiddlewares(t *testing.T, table *costTable, by callerKind, keys int, mo
 	for _, peer := range timings[1:] {
 		cells, ratio = append(cells, peer.String()), max(ratio, ours.over(peer))
 	}
-	table.add(fmt.Sprintf("%d by %s, %s", keys, by.name, mode), ratio < 1 && math.Round(median(ours.allocs)) <= 3, turns[0],
+	table.add(fmt.Sprintf("%d by %s, %s", keys, by.name, mode), ratio < 1 && ours.allocations() <= 3, turns[0],
 		append(cells, fmt.Sprintf("%.2f×", ratio), "< 1×, ≤ 3 allocs")...)
 }
 
@@ -226,7 +221,7 @@ func weighMiddlewares(t *testing.T, table *costTable) {
 		perKey, cells = append(perKey, size), append(cells, fmt.Sprintf("%.1f B", size))
 	}
 	runtime.KeepAlive(kept)
-	table.add("heap for each of 1000000", perKey[0] <= 40, nil, append(cells, fmt.Sprintf("%.2f×", perKey[0]/slices.Min(perKey[1:])), "≤ 40 B")...)
+	table.add("1000000 by address, heap for each", perKey[0] <= 40, nil, append(cells, fmt.Sprintf("%.2f×", perKey[0]/slices.Min(perKey[1:])), "≤ 40 B")...)
 }
 
 // A callerKind is a way for requests to say who sent them.

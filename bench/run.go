@@ -140,7 +140,7 @@ func (o outcome) trace() string {
 		}
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d of %d jobs failed (first: %v); refused attempts: %v\n", o.failed, o.jobs, o.firstError, refused)
+	fmt.Fprintf(&b, "%d of %d jobs failed (first: %v); %d attempts refused\n", o.failed, o.jobs, o.firstError, len(refused))
 	if len(refused) == 0 {
 		return b.String()
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,6 +69,13 @@ func (t timing) over(other timing) float64 {
 	return median(ratios)
 }
 
+// allocations is rounded to a tenth, which hides those of the turn itself.
+func (t timing) allocations() float64 { return math.Round(10*median(t.allocs)) / 10 }
+
+func (t timing) String() string {
+	return fmt.Sprintf("%.0f ns, %g allocs", median(t.nanos), t.allocations())
+}
+
 func (t timing) perSecond() float64 { return 1e9 / median(t.nanos) }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
@@ -86,7 +95,7 @@ func explain(t *testing.T, r *report, name string, ours turn) {
 	// With only this module's functions shown, each one's flat time includes its
 	// calls into the runtime and the libraries.
 	const module = "github.com/ratepace/"
-	top, err := exec.Command("go", "tool", "pprof", "-top", "-nodecount=10", "-show="+module+`ratepace(\.|/pacer|/server|/internal)`, path).Output()
+	top, err := exec.Command("go", "tool", "pprof", "-top", "-cum", "-nodecount=12", "-show="+module+`ratepace(\.|/pacer|/server|/internal)`, path).Output()
 	require.NoError(t, err)
 	_, table, _ := strings.Cut(strings.ReplaceAll(string(top), module, ""), "      flat")
 	r.paragraph("<details><summary>CPU profile: %s</summary>\n\n```\n      flat%s```\n\n</details>", name, table)
