@@ -11,8 +11,8 @@ import (
 )
 
 func TestGoLimiters(t *testing.T) {
-	const jobs = 60
-	limit := limiters.Limit{Quota: 20, Window: 2 * time.Second}
+	const jobs = 600
+	limit := limiters.Limit{Quota: 200, Window: 2 * time.Second}
 	var g group
 	defer g.Wait()
 	for _, target := range goTargets {
