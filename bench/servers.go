@@ -73,13 +73,13 @@ func measureServers(t *testing.T, r *report, opts options) {
 
 func pacedOver(base http.RoundTripper) http.RoundTripper { return &ratepace.Transport{Base: base} }
 
-// postRefunds runs a batch in real time. It gives up on jobs that are left long
-// after the limit would have let them through.
+// postRefunds runs a batch in real time. It gives up on the jobs left when the
+// quota would have covered the batch twice over, or after a minute if later.
 func postRefunds(ctx context.Context, url string, jobs int, l limiters.Limit, client func(http.RoundTripper) http.RoundTripper) outcome {
 	// A deadline would be a hint to the Transport, which shortens spacing to fit.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer time.AfterFunc(time.Minute+time.Duration(2*jobs/l.Quota)*l.Window, cancel).Stop()
+	defer time.AfterFunc(max(time.Duration(2*jobs/l.Quota)*l.Window, time.Minute), cancel).Stop()
 
 	base := newConnections()
 	defer base.CloseIdleConnections()
