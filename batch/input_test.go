@@ -26,17 +26,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	require.NoError(t, err)
 
 	for name, input := range map[string]string{
-		"clean":            clean,
-		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
-		"byte-order mark":  "\uFEFF" + clean,
-		"joined files":     strings.ReplaceAll(clean, `{"id"`, "\uFEFF"+`{"id"`),
-		"UTF-16":           utf16,
-		"blank lines":      "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
-		"no final newline": strings.TrimSpace(clean),
-		"lower case":       strings.NewReplacer("POST", "post", "DELETE", "Delete").Replace(clean),
-		"numeric ids":      strings.NewReplacer(`"7"`, "7", `"8"`, "8").Replace(clean),
-		"custom_id":        strings.ReplaceAll(clean, `"id"`, `"custom_id"`),
-		"nulls":            strings.ReplaceAll(clean, `"url"`, `"headers":null,"custom_id":null,"metadata":{"a":1},"url"`),
+		"clean":             clean,
+		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
+		"byte-order mark":   "\uFEFF" + clean,
+		"joined files":      strings.ReplaceAll(clean, `{"id"`, "\uFEFF"+`{"id"`),
+		"UTF-16":            utf16,
+		"blank lines":       "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
+		"no final newline":  strings.TrimSpace(clean),
+		"lower case":        strings.NewReplacer("POST", "post", "DELETE", "Delete").Replace(clean),
+		"numeric ids":       strings.NewReplacer(`"7"`, "7", `"8"`, "8").Replace(clean),
+		"custom_id":         strings.ReplaceAll(clean, `"id"`, `"custom_id"`),
+		"nulls":             strings.ReplaceAll(clean, `"url"`, `"headers":null,"custom_id":null,"url"`),
+		"extra fields":      strings.ReplaceAll(clean, `"url"`, `"note":"n","metadata":{"bdy":1},"uid":3,"url"`),
+		"notes like fields": strings.NewReplacer(`"body"`, `"data":1,"body"`, `"method"`, `"methods":2,"method"`).Replace(clean),
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, created)
@@ -99,6 +101,12 @@ func TestBadInputSendsNothing(t *testing.T) {
 		`{"id":"x"}`:                                    `"url" is missing`,
 		`{"url":5}`:                                     `"url" cannot be a JSON number`,
 		`{"url":"/a","bdy":{}}`:                         `unknown field "bdy"`,
+		`{"url":"/a","boyd":{}}`:                        `put it in "body"`,
+		`{"url":"/a","json":{}}`:                        `put it in "body"`,
+		`{"url":"/a","Header":{}}`:                      `put it in "headers"`,
+		`{"url":"/a","headders":{}}`:                    `put it in "headers"`,
+		`{"url":"/a","methid":"PUT"}`:                   `put it in "method"`,
+		`{"url":"/a","params":{"k":"hunter2"}}`:         `put it in "url"`,
 		`{"url":"/a","id":true}`:                        "must be a string or a number",
 		`{"url":"/a","id":"r-1"}`:                       `duplicate id "r-1": line 1`,
 		`{"url":"/a","method":"PO ST"}`:                 "not a method",

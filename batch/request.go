@@ -8,14 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/ratepace/ratepace/internal/outbound"
 )
@@ -64,17 +61,6 @@ func newParser(cfg Config) (*parser, error) {
 	return p, nil
 }
 
-// fields are the members of an input line.
-type fields struct {
-	ID       json.RawMessage            `json:"id"`
-	CustomID json.RawMessage            `json:"custom_id"`
-	Method   string                     `json:"method"`
-	URL      string                     `json:"url"`
-	Headers  map[string]json.RawMessage `json:"headers"`
-	Body     json.RawMessage            `json:"body"`
-	Metadata json.RawMessage            `json:"metadata"` // the user's own; never sent
-}
-
 func (p *parser) parse(l line) (*request, error) {
 	f, err := decodeFields(l.text)
 	if err != nil {
@@ -109,77 +95,6 @@ func (p *parser) parse(l line) (*request, error) {
 	}
 	r.sum = r.fingerprint(own, f.Body)
 	return r, nil
-}
-
-func decodeFields(text []byte) (*fields, error) {
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("not UTF-8 text: save the file as UTF-8")
-	}
-	if text[0] != '{' {
-		return nil, errors.New(`not a JSON object: each line must be one, as in {"url":"/refunds"}`)
-	}
-	var f fields
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.DisallowUnknownFields() // a misspelt "body" must not go out as an empty request
-	err := dec.Decode(&f)
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("%q cannot be a JSON %s", e.Field, e.Value)
-	}
-	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("invalid JSON at byte %d: %w", e.Offset, e)
-	}
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errors.New("invalid JSON: the object does not end on this line")
-	case err != nil:
-		return nil, fmt.Errorf("%.80s: the fields are id, custom_id, method, url, headers, body and metadata",
-			strings.TrimPrefix(err.Error(), "json: "))
-	case dec.InputOffset() < int64(len(text)):
-		return nil, fmt.Errorf("invalid JSON at byte %d: text follows the object; put each on a line of its own", dec.InputOffset()+1)
-	}
-	return &f, nil
-}
-
-func present(value json.RawMessage) bool {
-	return len(value) > 0 && string(value) != "null"
-}
-
-// scalar returns the text of a JSON string, or a number as it is written.
-func scalar(value json.RawMessage) (text string, ok bool) {
-	if value[0] == '"' {
-		return text, json.Unmarshal(value, &text) == nil
-	}
-	return string(value), value[0] == '-' || '0' <= value[0] && value[0] <= '9'
-}
-
-func (f *fields) id(lineNumber int) (string, error) {
-	for _, value := range []json.RawMessage{f.ID, f.CustomID} {
-		if !present(value) {
-			continue
-		}
-		id, ok := scalar(value)
-		if !ok {
-			return "", errors.New("the id must be a string or a number")
-		}
-		if id != "" {
-			return id, nil
-		}
-	}
-	return strconv.Itoa(lineNumber), nil
-}
-
-func (f *fields) header() (http.Header, error) {
-	h := http.Header{}
-	for _, name := range slices.Sorted(maps.Keys(f.Headers)) {
-		value, ok := scalar(f.Headers[name])
-		if err := outbound.AddHeader(h, name, value); err != nil {
-			return nil, err
-		}
-		if !ok {
-			return nil, fmt.Errorf("header %s must be a string or a number", name)
-		}
-	}
-	return h, nil
 }
 
 // resolve appends a relative URL to the base URL, as API clients do, where a
