@@ -96,13 +96,13 @@ func (s *Summary) count(finished state) {
 // A Batch is a checked input and its locked results file. Summary and Estimate
 // may be called from other goroutines while Run is at work.
 type Batch struct {
-	cfg              Config
-	client           *http.Client
-	parser           *parser
-	input            *input
-	journal          *journal
-	due              []entry // the lines to send, in order
-	mixedCredentials bool    // the lines do not all carry the same credential
+	cfg     Config
+	client  *http.Client
+	parser  *parser
+	input   *input
+	journal *journal
+	due     []entry // the lines to send, in order
+	mixed   bool    // the lines differ in origin or credential, so one cannot speak for the rest
 
 	mu      sync.Mutex
 	summary Summary

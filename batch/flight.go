@@ -67,6 +67,10 @@ type reply struct {
 	unsent    bool  // nothing was written to any connection
 }
 
+func (r *reply) denied() bool {
+	return r.status == http.StatusUnauthorized || r.status == http.StatusPaymentRequired || r.status == http.StatusForbidden
+}
+
 // fly hands the line to the client and judges what comes of it.
 func (f *flight) fly(backlog int) outcome {
 	// The request's context outlives the run's, which cancels it only between
@@ -91,7 +95,7 @@ func (f *flight) fly(backlog int) outcome {
 		_ = resp.Body.Close() // attempt has kept a copy
 	}
 	o := f.judge(err)
-	if f.last != nil && f.last.status == http.StatusUnauthorized && o.state == statePending {
+	if o.state == statePending && f.last != nil && f.last.denied() {
 		f.retract()
 	}
 	return o

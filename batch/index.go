@@ -61,7 +61,7 @@ func (b *Batch) check() (index, error) {
 		x       index
 		errs    []error
 		origin  string
-		secrets []string
+		account []string // the credentials and origin of the first line
 	)
 	if b.parser.base != nil {
 		origin = outbound.Origin(b.parser.base)
@@ -71,13 +71,13 @@ func (b *Batch) check() (index, error) {
 		if err != nil {
 			return err
 		}
-		if own := outbound.Secrets(r.header); len(x) == 0 {
-			secrets = own
-		} else if !slices.Equal(own, secrets) {
-			b.mixedCredentials = true
+		own := outbound.Origin(r.url)
+		if a := append(outbound.Secrets(r.header), own); len(x) == 0 {
+			account = a
+		} else if !slices.Equal(a, account) {
+			b.mixed = true
 		}
 		if len(b.parser.header) > 0 {
-			own := outbound.Origin(r.url)
 			if origin = cmp.Or(origin, own); own != origin {
 				return fmt.Errorf("it goes to %s, but the headers given for the whole batch are meant for %s", own, origin)
 			}

@@ -33,21 +33,20 @@ func (f *flight) judge(clientErr error) outcome {
 	if last == nil {
 		return f.judgeUnsent(clientErr)
 	}
-	troubled := func(s state, cause error, stopAfter int) outcome {
-		return outcome{s, fmt.Errorf("%w: id %.80q: %s", cause, f.req.id, f.explain()), stopAfter}
-	}
 	switch status := last.status; {
+	case last.unsent && f.run.mixed:
+		return f.troubled(statePending, ErrUnavailable, maxFaults)
 	case last.unsent:
-		return troubled(statePending, ErrUnavailable, 1)
+		return f.troubled(statePending, ErrUnavailable, 1)
 
 	case last.reading.Refused && last.reading.Retry == pacer.RetryNo:
 		// This may be about one request, too large for any window.
-		return troubled(statePending, ErrQuotaSpent, maxFaults)
+		return f.troubled(statePending, ErrQuotaSpent, maxFaults)
 	case last.reading.Refused:
-		return troubled(statePending, ErrQuotaSpent, 1)
+		return f.troubled(statePending, ErrQuotaSpent, 1)
 
 	case last.err != nil, status >= http.StatusInternalServerError:
-		return troubled(f.stateAfterFault(), ErrUnavailable, maxFaults)
+		return f.troubled(f.stateAfterFault(), ErrUnavailable, maxFaults)
 
 	case status < http.StatusMultipleChoices, status == http.StatusNotModified:
 		return outcome{state: stateDone}
@@ -57,20 +56,43 @@ func (f *flight) judge(clientErr error) outcome {
 			return outcome{state: stateUnknown} // a common way to answer a POST that worked
 		}
 
-	case status == http.StatusUnauthorized && !f.run.mixedCredentials:
-		return troubled(statePending, ErrDenied, 1)
+	case status == http.StatusUnauthorized && !f.run.mixed:
+		return f.troubled(statePending, ErrDenied, 1)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return troubled(f.stateAfterDenial(), ErrDenied, maxDenials)
+		return f.judgeDenial(ErrDenied)
 	case status == http.StatusPaymentRequired:
-		return troubled(stateFailed, ErrQuotaSpent, maxDenials)
+		return f.judgeDenial(ErrQuotaSpent)
 
 	case status == http.StatusConflict && f.req.keyed:
 		// On a key's first use, a conflict is the API's verdict unless it says otherwise.
 		if f.doubt || last.reading.RetryAfter > 0 || mentionsKeyInUse.Match(last.body) {
-			return troubled(statePending, ErrInProgress, 0)
+			return f.troubled(statePending, ErrInProgress, 0)
 		}
 	}
 	return outcome{state: stateFailed}
+}
+
+func (f *flight) troubled(s state, cause error, stopAfter int) outcome {
+	return outcome{s, fmt.Errorf("%w: id %.80q: %s", cause, f.req.id, f.explain()), stopAfter}
+}
+
+// judgeDenial places a line that was turned away for a cause that may be its
+// own or the whole account's.
+func (f *flight) judgeDenial(cause error) outcome {
+	stopAfter := maxDenials
+	if !f.run.mixed && f.run.Summary().Done == 0 {
+		stopAfter = maxFaults // nothing shows that the credential works
+	}
+	switch {
+	case errors.Is(context.Cause(f.run.ctx), cause): // the account has been blamed
+		return f.troubled(statePending, cause, stopAfter)
+	case f.doubt:
+		// The API may not have looked at the key, so this says nothing of an
+		// earlier attempt. Retrying the line as a rejection would change the key.
+		return f.troubled(stateUnknown, cause, stopAfter)
+	default:
+		return f.troubled(stateFailed, cause, stopAfter)
+	}
 }
 
 func (f *flight) judgeUnsent(clientErr error) outcome {
@@ -97,16 +119,6 @@ func (f *flight) stateAfterFault() state {
 	default:
 		return stateUnknown
 	}
-}
-
-// stateAfterDenial places a line that was turned away before the API looked at
-// its key. That says nothing of an earlier attempt, and retrying it as a
-// rejection would change the key.
-func (f *flight) stateAfterDenial() state {
-	if f.doubt {
-		return stateUnknown
-	}
-	return stateFailed
 }
 
 // explain describes the last attempt in words that are safe to show and store.

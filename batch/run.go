@@ -99,7 +99,10 @@ func (r *run) send(req *request, e entry) {
 	}
 	if err := r.journal.append(f.result(o.state)); err != nil {
 		r.stop(err)
-		return
+		if req.repeatable() {
+			return
+		}
+		o.state = stateUnknown // as the next run will find it
 	}
 	r.mu.Lock()
 	r.summary.Pending--

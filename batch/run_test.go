@@ -207,6 +207,43 @@ func TestOneLinesTroubleDoesNotStopTheRest(t *testing.T) {
 	})
 }
 
+func TestACredentialThatNeverWorkedFailsFewLines(t *testing.T) {
+	for code, cause := range map[int]error{403: batch.ErrDenied, 402: batch.ErrQuotaSpent} {
+		synctest.Test(t, func(t *testing.T) {
+			var arrivals atomic.Int64
+			f := newFixture(t, func(w http.ResponseWriter, c call) error {
+				time.Sleep(time.Duration(arrivals.Add(1)) * time.Millisecond) // so that no two replies coincide
+				return status(code, "")(w, c)
+			})
+			s, err := f.run(t.Context(), refunds(20))
+			require.ErrorIs(t, err, cause)
+			assert.Equal(t, batch.Summary{Total: 20, Failed: 5, Pending: 15}, s)
+
+			f.answer = created
+			assert.Equal(t, batch.Summary{Total: 20, Done: 15, Failed: 5, Earlier: 5}, f.finish(refunds(20)))
+		})
+	}
+}
+
+func TestOneHostsTroubleDoesNotStopTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, func(w http.ResponseWriter, c call) error {
+			switch c.url {
+			case "https://dead.test":
+				return unreachable(w, c)
+			case "https://private.test":
+				return status(401, "")(w, c)
+			}
+			return created(w, c)
+		})
+		f.cfg.Workers = 1
+		s, err := f.run(t.Context(), `{"url":"https://dead.test"}`+"\n"+`{"url":"https://private.test"}`+"\n"+refunds(8))
+
+		require.ErrorIs(t, err, batch.ErrUnavailable)
+		assert.Equal(t, batch.Summary{Total: 10, Done: 8, Failed: 1, Pending: 1}, s)
+	})
+}
+
 func TestCancellingLetsRequestsInFlightFinish(t *testing.T) {
 	slowly := func(a answer) answer {
 		return func(w http.ResponseWriter, c call) error { time.Sleep(10 * time.Second); return a(w, c) }

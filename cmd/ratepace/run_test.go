@@ -148,7 +148,9 @@ func TestAFullDiskStopsTheRun(t *testing.T) {
 	assert.Contains(t, out, "writing the results")
 
 	_ = s.start(args...).Wait()
-	assert.LessOrEqual(t, b.audit(s, 300), 4)
+	unknown := b.audit(s, 300)
+	assert.LessOrEqual(t, unknown, 4)
+	assert.Contains(t, out, fmt.Sprintf(" %d unknown,", unknown), "the stopped run must say what it has lost")
 }
 
 // hangingAPI reports each request, and answers it once release is called.
