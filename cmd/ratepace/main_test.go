@@ -163,6 +163,7 @@ func TestBadUsageNamesTheCauseAndNoCredential(t *testing.T) {
 		"NAME=QUOTA/WINDOW":        slices.Concat([]string{"serve", "--policy", "120"}, service),
 		"repeats the name":         slices.Concat([]string{"serve", "--policy", "a=1/1s", "--policy", "a=2/2s"}, service),
 		"--keys: line 1":           slices.Concat([]string{"serve", "--keys", "keys.txt"}, service),
+		"--keys: open":             slices.Concat([]string{"serve", "--keys", ""}, service),
 		"must start with http:// ": {"probe", "api.test/?key=hunter2"},
 	} {
 		out := s.start(args...).exits(exitBadInput)

@@ -63,7 +63,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if cfg.Limits.TrustedProxies, err = parseEach(f.proxies, gateway.ParseNetwork); err != nil {
 		return fmt.Errorf("--trusted-proxy: %w", err)
 	}
-	if cfg.Keys, err = f.keys(); err != nil {
+	if cfg.Keys, err = f.keys(cmd); err != nil {
 		return fmt.Errorf("--keys: %w", err)
 	}
 	client, err := f.redis.client()
@@ -83,8 +83,8 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) (err error) {
 }
 
 // keys returns nil if none are given.
-func (f *serveFlags) keys() (gateway.Keys, error) {
-	if f.keysFile != "" {
+func (f *serveFlags) keys(cmd *cobra.Command) (gateway.Keys, error) {
+	if cmd.Flags().Changed("keys") { // an empty name, as from an unset variable, must not admit every key
 		file, err := os.Open(f.keysFile)
 		if err != nil {
 			return nil, err

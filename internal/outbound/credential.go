@@ -14,7 +14,7 @@ import (
 // to be taken out of a text.
 const minSecret = 8
 
-var credentialName = regexp.MustCompile(`(?i)auth(\b|oriz|entic)|api[-_]?key|(access|secret|subscription|functions)-key|token$|secret|password|cookie`)
+var credentialName = regexp.MustCompile(`(?i)auth(\b|oriz|entic)|api[-_]?key|(^x|access|app|application|client|functions|license|private|subscription)-key|token$|secret|password|cookie`)
 
 // IsCredential reports whether a header's name suggests a secret. A batch's
 // fingerprints leave such headers out, so the set is part of the results format.
@@ -36,8 +36,11 @@ func Secrets(h http.Header) []string {
 // Redact removes the credentials in h from text, since some APIs quote a key back.
 func Redact(text []byte, h http.Header) []byte {
 	for _, secret := range Secrets(h) {
-		if len(secret) >= minSecret && bytes.Contains(text, []byte(secret)) {
-			text = bytes.ReplaceAll(text, []byte(secret), []byte("[redacted]"))
+		// Some JSON encoders escape the slashes that base64 is full of.
+		for _, form := range []string{secret, strings.ReplaceAll(secret, "/", `\/`)} {
+			if len(secret) >= minSecret && bytes.Contains(text, []byte(form)) {
+				text = bytes.ReplaceAll(text, []byte(form), []byte("[redacted]"))
+			}
 		}
 	}
 	return text

@@ -34,10 +34,19 @@ func TestParseHeader(t *testing.T) {
 }
 
 func TestIsCredential(t *testing.T) {
-	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "Apikey", "Private-Token", "Cookie", "Ocp-Apim-Subscription-Key"} {
+	for _, name := range []string{
+		"Authorization", "X-Api-Key", "Api-Key", "Apikey", "Private-Token", "Cookie",
+		"Ocp-Apim-Subscription-Key", "DD-Application-Key", "X-License-Key", "X-Secret-Key", "X-Key",
+	} {
 		assert.True(t, IsCredential(name), name)
 	}
-	for _, name := range []string{"Idempotency-Key", "Content-Type", "Stripe-Account", "X-Max-Tokens", "X-Author"} {
+	for _, name := range []string{"Idempotency-Key", "Content-Type", "Stripe-Account", "X-Max-Tokens", "X-Author", "X-Index-Key"} {
 		assert.False(t, IsCredential(name), name)
 	}
+}
+
+func TestRedact(t *testing.T) {
+	h := http.Header{"Authorization": {"Bearer hunter/2=="}, "X-Api-Key": {"1"}}
+	got := Redact([]byte(`{"plain":"hunter/2==","escaped":"hunter\/2==","n":1}`), h)
+	assert.JSONEq(t, `{"plain":"[redacted]","escaped":"[redacted]","n":1}`, string(got))
 }
