@@ -139,10 +139,10 @@ func (l *Limiter) respond(w http.ResponseWriter, t *tally) bool {
 		if !t.oversized {
 			h.Set("Retry-After", strconv.FormatInt(max(t.retryAfter(), outerWait), 10))
 		}
-		quotaExceeded(t, renamed).write(w)
+		quotaExceeded(t, renamed).Write(w)
 		return false
 	case !t.counted && l.cfg.FailClosed:
-		storeUnavailable().write(w)
+		storeUnavailable().Write(w)
 		return false
 	default:
 		return true

@@ -2,7 +2,6 @@
 package forward
 
 import (
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"net/url"
 
 	"github.com/ratepace/ratepace/internal/outbound"
+	"github.com/ratepace/ratepace/internal/problem"
 )
 
 // ParseUpstream parses the URL that requests are forwarded to.
@@ -45,7 +45,7 @@ func New(upstream *url.URL, log *slog.Logger, edit func(*httputil.ProxyRequest))
 				return
 			}
 			log.Warn("the upstream gave no answer", "method", r.Method, "error", outbound.Describe(err, r.URL, r.Header))
-			p := Problem{Status: http.StatusBadGateway, Code: "upstream-failed", Detail: "The upstream gave no answer."}
+			p := problem.Details{Status: http.StatusBadGateway, Code: "upstream-failed", Detail: "The upstream gave no answer."}
 			if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
 				p.Status = http.StatusGatewayTimeout
 			}
@@ -56,23 +56,3 @@ func New(upstream *url.URL, log *slog.Logger, edit func(*httputil.ProxyRequest))
 
 // statusCallerLeft reaches only the metrics. It is nginx's code for the same.
 const statusCallerLeft = 499
-
-// A Problem is an answer of the proxy's own, in the format of RFC 9457.
-type Problem struct {
-	Type     string   `json:"type,omitempty"`
-	Title    string   `json:"title"` // empty: the text of the status
-	Code     string   `json:"code"`
-	Status   int      `json:"status"`
-	Violated []string `json:"violated-policies,omitempty"`
-	Detail   string   `json:"detail"`
-}
-
-// Write sends p as the response.
-func (p Problem) Write(w http.ResponseWriter) {
-	if p.Title == "" {
-		p.Title = http.StatusText(p.Status)
-	}
-	w.Header().Set("Content-Type", "application/problem+json; charset=utf-8")
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // fails only if the caller has gone
-}

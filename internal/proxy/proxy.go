@@ -23,6 +23,7 @@ import (
 
 	"github.com/ratepace/ratepace"
 	"github.com/ratepace/ratepace/internal/forward"
+	"github.com/ratepace/ratepace/internal/problem"
 )
 
 // Config describes a proxy. Only Header may be left out.
@@ -165,19 +166,19 @@ func waitTooLong(w http.ResponseWriter, wait *ratepace.WaitError) {
 		seconds = max(seconds, int(math.Ceil(time.Until(wait.Until).Seconds())))
 	}
 	w.Header().Set("Retry-After", strconv.Itoa(seconds))
-	problem := forward.Problem{
-		Type:   "https://iana.org/assignments/http-problem-types#quota-exceeded",
+	p := problem.Details{
+		Type:   problem.QuotaExceeded,
 		Title:  "Quota Exceeded",
 		Code:   "wait-too-long",
 		Status: http.StatusTooManyRequests,
 		Detail: fmt.Sprintf("The API has no room for another %ds, which is longer than the proxy waits. The request was not sent.", seconds),
 	}
 	if wait.Limit != "" {
-		problem.Violated = []string{wait.Limit}
+		p.Violated = []string{wait.Limit}
 	}
-	problem.Write(w)
+	p.Write(w)
 }
 
 func refuse(w http.ResponseWriter, status int, code, detail string) {
-	forward.Problem{Status: status, Code: code, Detail: detail}.Write(w)
+	problem.Details{Status: status, Code: code, Detail: detail}.Write(w)
 }
