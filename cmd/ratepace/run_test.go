@@ -150,7 +150,10 @@ func TestAFullDiskStopsTheRun(t *testing.T) {
 	_ = s.start(args...).Wait()
 	unknown := b.audit(s, 300)
 	assert.LessOrEqual(t, unknown, 4)
-	assert.Contains(t, out, fmt.Sprintf(" %d unknown,", unknown), "the stopped run must say what it has lost")
+	var done, reported int
+	_, err := fmt.Sscanf(out, "%d done, 0 failed, %d unknown", &done, &reported)
+	require.NoError(t, err, out)
+	assert.InDelta(t, unknown, reported, 1, "the write that failed may have lacked only its newline")
 }
 
 // hangingAPI reports each request, and answers it once release is called.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"net/http"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
@@ -95,6 +96,17 @@ func TestGatewaysShareCountsThroughRedis(t *testing.T) {
 		resp, _ := get(t, step.url, step.key)
 		assert.Equal(t, step.status, resp.StatusCode, i)
 	}
+}
+
+func TestAGatewayServesWithoutRedisAndSaysWhy(t *testing.T) {
+	s := newShell(t)
+	gateway := s.service("serve", "--to", s.api(ok), "--redis", "unix://"+filepath.Join(s.dir, "absent"))
+
+	resp, _ := get(t, gateway.url, "k")
+	assert.Equal(t, http.StatusOK, resp.StatusCode)
+	assert.Equal(t, `"public";q=120;w=60`, resp.Header.Get("RateLimit-Policy"))
+	assert.Empty(t, resp.Header.Values("RateLimit"))
+	gateway.await("not being counted.*dial unix")
 }
 
 func TestRunAndProxyShareABudgetThroughRedis(t *testing.T) {
