@@ -10,7 +10,7 @@
 -- Lua's numbers are exact only to 2^53, too little for Unix nanoseconds, and
 -- tostring keeps 14 digits. Hence the split times and the string.format.
 
-local reply, admitted, buckets, time = {}, true
+local reply, admitted, sec, nsec = {0, 0}, true
 
 for i = 1, #KEYS do
   local key, window, cost, quota = KEYS[i], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i] + 0
@@ -26,7 +26,7 @@ for i = 1, #KEYS do
         redis.call('DECRBY', key, cost)
       end
     else
-      time = redis.call('TIME')
+      local time = redis.call('TIME')
       local now = time[1] * 1000 + math.floor(time[2] / 1000)
       reset = window - now % window
       if cost ~= '0' then
@@ -36,27 +36,30 @@ for i = 1, #KEYS do
     admitted = admitted and (cost == '0' or used + cost <= quota)
   else
     -- The value is the moment when the bucket is full: seconds, nanoseconds.
-    time = time or redis.call('TIME')
+    if not sec then
+      local time = redis.call('TIME')
+      sec, nsec = time[1] + 0, time[2] * 1000
+    end
     local s, ns = string.match(redis.call('GET', key) or '', '^(%d+) (%d+)$')
     if s then
-      reset = math.max((s - time[1]) * 1e9 + (ns - time[2] * 1000), 0)
+      reset = math.max((s - sec) * 1e9 + (ns - nsec), 0)
     end
-    if cost ~= '0' then
-      admitted = admitted and reset + cost <= window * 1e6
-      buckets = buckets or {}
-      buckets[key] = {time[1], time[2] * 1000 + reset + cost}
-    end
+    admitted = admitted and (cost == '0' or reset + cost <= window * 1e6)
   end
 
   reply[2 * i - 1], reply[2 * i] = used, reset
 end
 
-if admitted and buckets then
-  for key, full in pairs(buckets) do
-    local ns = full[2] % 1e9
-    local s = full[1] + (full[2] - ns) / 1e9
-    local expiry = s * 1000 + math.ceil(ns / 1e6)
-    redis.call('SET', key, string.format('%d %d', s, ns), 'PXAT', string.format('%d', expiry))
+if admitted and sec then
+  for i = 1, #KEYS do
+    local cost = ARGV[3 * i - 1]
+    if ARGV[3 * i] == '0' and cost ~= '0' then
+      local full = nsec + reply[2 * i] + cost
+      local ns = full % 1e9
+      local s = sec + (full - ns) / 1e9
+      local expiry = s * 1000 + math.ceil(ns / 1e6)
+      redis.call('SET', KEYS[i], string.format('%d %d', s, ns), 'PXAT', string.format('%d', expiry))
+    end
   end
 end
 
