@@ -35,7 +35,12 @@ func decodeFields(text []byte) (*fields, error) {
 	}
 	var f fields
 	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields() // so that only a line with some pays for checkNames
 	err := dec.Decode(&f)
+	extra := err != nil
+	if extra {
+		err = json.NewDecoder(bytes.NewReader(text)).Decode(&f)
+	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return nil, fmt.Errorf("%q cannot be a JSON %s", e.Field, e.Value)
 	}
@@ -49,8 +54,10 @@ func decodeFields(text []byte) (*fields, error) {
 		return nil, err
 	case dec.InputOffset() < int64(len(text)):
 		return nil, fmt.Errorf("invalid JSON at byte %d: text follows the object; put each on a line of its own", dec.InputOffset()+1)
+	case extra:
+		return &f, f.checkNames(text)
 	}
-	return &f, f.checkNames(text)
+	return &f, nil
 }
 
 // checkNames refuses a member of text that seems meant for a part of the request

@@ -107,6 +107,8 @@ func TestBadInputSendsNothing(t *testing.T) {
 		`{"url":"/a","headders":{}}`:                    `put it in "headers"`,
 		`{"url":"/a","methid":"PUT"}`:                   `put it in "method"`,
 		`{"url":"/a","params":{"k":"hunter2"}}`:         `put it in "url"`,
+		`{"note":1,"url":"/a","method":5}`:              `"method" cannot be a JSON number`,
+		`{"note":1,"url":"/a"} 2`:                       "text follows the object",
 		`{"url":"/a","id":true}`:                        "must be a string or a number",
 		`{"url":"/a","id":"r-1"}`:                       `duplicate id "r-1": line 1`,
 		`{"url":"/a","method":"PO ST"}`:                 "not a method",

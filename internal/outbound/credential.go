@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -14,11 +13,20 @@ import (
 // to be taken out of a text.
 const minSecret = 8
 
-var credentialName = regexp.MustCompile(`(?i)auth(\b|oriz|entic)|api[-_]?key|(^x|access|app|application|client|functions|license|private|subscription)-key|token$|secret|password|cookie`)
+// credentialWords occur in the names of headers that hold a secret. The marks
+// ^ and $ stand for the ends of the name.
+var credentialWords = []string{
+	"auth$", "auth-", "authoriz", "authentic", "token$", "secret", "password", "cookie",
+	"apikey", "api-key", "api_key", "^x-key$", "access-key", "app-key", "application-key",
+	"client-key", "functions-key", "license-key", "private-key", "subscription-key",
+}
 
 // IsCredential reports whether a header's name suggests a secret. A batch's
 // fingerprints leave such headers out, so the set is part of the results format.
-func IsCredential(name string) bool { return credentialName.MatchString(name) }
+func IsCredential(name string) bool {
+	name = "^" + strings.ToLower(name) + "$"
+	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(name, word) })
+}
 
 // Secrets returns the credentials in h, without schemes such as "Bearer".
 func Secrets(h http.Header) []string {
