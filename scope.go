@@ -12,6 +12,7 @@ import (
 var credentialSuffixes = []string{
 	"api-key", "apikey", "api_key", "api-token", "access-key", "access-token", "auth-key", "auth-token",
 	"private-token", "job-token", "server-token", "subscription-key", "subscription-token", "application-key",
+	"x-key", "x-token",
 }
 
 // credentialParams are the query parameters that identify a caller.

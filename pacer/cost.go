@@ -57,8 +57,8 @@ func (s *scale) observe(nominal, actual float64) {
 }
 
 // doubt is how far short estimates may be falling: far, until replies have
-// tested a few.
-func (s *scale) doubt() float64 { return estimateMargin + 3/(1+s.samples) }
+// tested a few dozen.
+func (s *scale) doubt() float64 { return estimateMargin + 2/(1+s.samples/30) }
 
 func (s *scale) factor() float64 {
 	if s.nominal < epsilon {
