@@ -31,7 +31,7 @@ type Ticket struct {
 	// Once admitted.
 	sent       moment
 	charges    []charge
-	room       [2]charge // backs charges in the usual case
+	room       [1]charge // backs charges in the usual case
 	ramps      [2]*ramp
 	prev, next *Ticket // in scope.flying
 	futile     bool

@@ -14,10 +14,18 @@ import (
 // draft. No field states its draft, so they are told apart by shape. The three
 // fields of the early drafts are a family like any other.
 func (r *reply) standard(claims []claim) []claim {
-	claims = appendStates(claims, r.lines(stateField))
+	stateLines, policyLines := r.lines(stateField), r.lines(policyField)
+	if c, ok := usualPair(stateLines, policyLines); ok {
+		return append(claims, c)
+	}
+	return appendStandard(claims, stateLines, policyLines)
+}
+
+func appendStandard(claims []claim, stateLines, policyLines []string) []claim {
+	claims = appendStates(claims, stateLines)
 	states := len(claims)
 	var room [1]httpsfv.Item
-	for _, item := range appendItems(room[:0], r.lines(policyField)) {
+	for _, item := range appendItems(room[:0], policyLines) {
 		p, ok := policy(item)
 		if !ok {
 			continue // a bad policy voids only itself
