@@ -32,7 +32,7 @@ var middlewares = []struct {
 }{
 	// Ours goes by bearer key or else by address without being told.
 	{"`server`", func(t testing.TB, l limiters.Limit, _ limiters.Key) http.Handler {
-		return newServer(t, l, nil, limiters.Accept)
+		return newServer(t, l, server.FixedWindow, nil, limiters.Accept)
 	}},
 	{"httprate", limiters.Httprate},
 	{"throttled", limiters.Throttled},
@@ -41,9 +41,9 @@ var middlewares = []struct {
 }
 
 // newServer limits next with package server. A nil store means memory.
-func newServer(t testing.TB, l limiters.Limit, store server.Store, next http.Handler) http.Handler {
+func newServer(t testing.TB, l limiters.Limit, algorithm server.Algorithm, store server.Store, next http.Handler) http.Handler {
 	limiter, err := server.New(server.Config{
-		Policies: []server.Policy{{Name: "public", Quota: l.Quota, Window: l.Window}},
+		Policies: []server.Policy{{Name: "public", Quota: l.Quota, Window: l.Window, Algorithm: algorithm}},
 		Store:    store,
 		OnError:  func(_ *http.Request, err error) { t.Error(err) },
 	})
@@ -97,7 +97,7 @@ func timeTransportInMemory(t *testing.T, table *costTable) {
 	const calls = 5000
 
 	// The headers are recorded from a real limiter, so that each reply differs.
-	api := newServer(t, ample, nil, limiters.Accept)
+	api := newServer(t, ample, server.FixedWindow, nil, limiters.Accept)
 	headers := make([]http.Header, calls)
 	for i := range headers {
 		w := httptest.NewRecorder()
@@ -139,7 +139,7 @@ func timeTransportInMemory(t *testing.T, table *costTable) {
 func timeTransportOnLoopback(t *testing.T, table *costTable) {
 	const calls = 150 // by each worker
 	through := func(client func(http.RoundTripper) http.RoundTripper) turn {
-		api := httptest.NewServer(newServer(t, ample, nil, limiters.Accept))
+		api := httptest.NewServer(newServer(t, ample, server.FixedWindow, nil, limiters.Accept))
 		t.Cleanup(api.Close)
 		post := refunds(client(newConnections()), api.URL)
 		return spread(workers, calls, func(_, i int) { assert.NoError(t, post(t.Context(), i)) })
@@ -155,13 +155,16 @@ func timeServerOnRedis(t *testing.T, table *costTable) {
 	defer client.Close()
 	store, err := redisstore.New(client, &redisstore.Options{Timeout: 5 * time.Second}) // a stall must not end the run
 	require.NoError(t, err)
-	h, req := newServer(t, ample, store, limiters.Accept), byAddress.request(0)
+	req := byAddress.request(0)
 
-	for _, n := range []int{1, workers} {
-		writers := newWriters(t, n)
-		ours := spread(n, calls/n, func(worker, _ int) { writers[worker].serve(h, req) })
-		incr := spread(n, calls/n, func(_, _ int) { assert.NoError(t, client.Incr(t.Context(), "bare").Err()) })
-		table.addRates(fmt.Sprintf("`server` on Redis, %d at a time", n), "bare `INCR`", ours, race(calls, ours, incr), 0.60)
+	for algorithm, name := range []string{server.FixedWindow: "fixed window", server.TokenBucket: "token bucket"} {
+		h := newServer(t, ample, server.Algorithm(algorithm), store, limiters.Accept)
+		for _, n := range []int{1, workers} {
+			writers := newWriters(t, n)
+			ours := spread(n, calls/n, func(worker, _ int) { writers[worker].serve(h, req) })
+			incr := spread(n, calls/n, func(_, _ int) { assert.NoError(t, client.Incr(t.Context(), "bare").Err()) })
+			table.addRates(fmt.Sprintf("`server` on Redis, %s, %d at a time", name, n), "bare `INCR`", ours, race(calls, ours, incr), 0.60)
+		}
 	}
 }
 

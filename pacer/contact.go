@@ -17,6 +17,7 @@ type contact struct {
 	bySection bool
 	probes    float64   // sent by the fleet
 	last      time.Time // when the last was sent
+	told      time.Time // when this process last passed on what it knows
 }
 
 func (c *contact) entry() int {

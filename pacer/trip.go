@@ -11,13 +11,13 @@ import (
 
 // A trip is one exchange with the ledger. Its entries are the scope's account,
 // which holds a global pause; the lane's, which holds a pause that no limit
-// explains; one for each meter; and, for an unknown route, two for contact.
+// explains; one for each meter; and at times two for first contact.
 type trip struct {
 	ledger.Exchange
 	ticket  *Ticket
 	lane    *lane
 	meters  []*meter
-	contact bool
+	contact bool // it asks to probe an unknown route
 }
 
 const firstMeterEntry = 2
@@ -37,7 +37,7 @@ type laneAccount struct {
 // asks for t's slot.
 func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
 	l := t.lane
-	tr := trip{ticket: t, lane: l, contact: !t.known && (draw || l.routes > 0)}
+	tr := trip{ticket: t, lane: l, contact: draw && !t.known}
 	tr.Draw = draw
 	tr.Patience = max(t.req.MaxWait, 0)
 	if !t.due.IsZero() {
@@ -64,8 +64,11 @@ func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
 		{Account: "scope", Pause: unpublished(s.pausedUntil, &s.published, now)},
 		{Account: accountID("lane", append(ids, l.model)...), Pause: unpublished(l.pausedUntil, &l.fleet.published, now)},
 	}, meters...)
-	if tr.contact {
-		tr.Entries = append(tr.Entries, contactEntries(t, draw, now)...)
+	// Word of a route's limits is renewed before it expires, for processes yet to start.
+	if c := &l.fleet.contact; tr.contact {
+		tr.Entries = append(tr.Entries, contactEntries(t, true, now)...)
+	} else if s.routes.own(s.routeOf(&t.req)) == l && (!t.known || now.Sub(c.told) > keepAccounts/2) {
+		tr.Entries, c.told = append(tr.Entries, contactEntries(t, false, now)...), now
 	}
 	return tr
 }

@@ -2,9 +2,11 @@ package redisledger_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -170,6 +172,29 @@ func TestKeys(t *testing.T) {
 		assert.Positive(t, client.TTL(t.Context(), key).Val())
 		assert.NotRegexp(t, secret+"|c2stbGl2", fmt.Sprint(client.HGetAll(t.Context(), key).Val()))
 	}
+}
+
+// TestVersion1 opens keys as that format's first release wrote them, after one
+// reply that left 3 of 10.
+func TestVersion1(t *testing.T) {
+	t.Parallel()
+	data, err := os.ReadFile("testdata/v1.json")
+	require.NoError(t, err)
+	var keys map[string]map[string]string
+	require.NoError(t, json.Unmarshal(data, &keys))
+
+	addr := redistest.Start(t).Addr
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer client.Close()
+	for key, fields := range keys {
+		fields["noted"], fields["last"] = fmt.Sprint(time.Now().UnixMicro()), "0"
+		require.NoError(t, client.HSet(t.Context(), key, fields).Err())
+	}
+
+	url, _ := scriptedAPI(t, func(int, http.ResponseWriter) {})
+	m := newFleet(t, 1, pacer.Eager, addr)[0]
+	m.Scope = func(*http.Request) string { return "stored" }
+	assert.Equal(t, 3, drain(t, m, url))
 }
 
 func TestCluster(t *testing.T) {
