@@ -45,8 +45,19 @@ func (c *call) start(t *Transport, req *http.Request) (err error) {
 		t.addEstimates(&r, prefix)
 	}
 	c.ticket, err = t.engine().Admit(req.Context(), r)
+	if wait, ok := errors.AsType[*WaitError](err); ok && req.Response != nil {
+		return redirectError{wait}
+	}
 	return err
 }
+
+// A redirectError hides a WaitError for a request that follows a redirect. The
+// request before it was sent, so the work is not safe to reschedule.
+type redirectError struct{ wait *WaitError }
+
+func (e redirectError) Error() string { return "ratepace: redirect not followed: " + e.wait.Error() }
+
+func (e redirectError) Is(target error) bool { return target != ErrWaitTooLong && e.wait.Is(target) }
 
 // send makes the admitted attempt, and more for as long as they are refused.
 func (c *call) send() (*http.Response, error) {
@@ -91,7 +102,11 @@ func (c *call) attempt() (*http.Response, error) {
 		resp.Body = http.NoBody
 	}
 	c.reading = c.t.parse(resp)
-	held := ticket.Done(outcome(resp), c.reading)
+	reading := c.reading
+	if !reading.Refused && resp.StatusCode >= 300 {
+		reading.RetryAfter = 0 // it concerns this request, not the budget
+	}
+	held := ticket.Done(outcome(resp), reading)
 	answered = true
 	if held || cancel != nil {
 		finishWithBody(req.Context(), resp, ticket, cancel)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -173,6 +174,62 @@ func TestRefusalEdges(t *testing.T) {
 		})
 		get(t, tr, "/", 3000)
 		assert.Less(t, time.Since(api.start), 90*time.Second)
+	})
+	inBubble(t, "nor does one long pause", func(t *testing.T) {
+		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {
+			if n == 100 {
+				return reply(429, "Retry-After: 600")(), nil
+			}
+			return reply(200)(), nil
+		})
+		get(t, tr, "/", 1000)
+		assert.Equal(t, 600*time.Second, time.Since(api.start))
+	})
+	inBubble(t, "a Retry-After that is always too short does not use up the tries", func(t *testing.T) {
+		start := time.Now()
+		tr, _ := scripted(func(n int, _ *http.Request) (*http.Response, error) {
+			if n > 0 && time.Since(start) < time.Minute {
+				return reply(429, "Retry-After: 1")(), nil
+			}
+			return reply(200)(), nil
+		})
+		get(t, tr, "/", 2)
+	})
+	inBubble(t, "an unreported cap on requests in flight", func(t *testing.T) {
+		var open atomic.Int64
+		tr, api := scripted(func(int, *http.Request) (*http.Response, error) {
+			defer open.Add(-1)
+			if open.Add(1) > 8 {
+				return reply(429)(), nil
+			}
+			time.Sleep(2 * time.Second)
+			return reply(200)(), nil
+		})
+		crowd(50, func(int) { get(t, tr, "/", 16) })()
+		assert.Less(t, time.Since(api.start), 3*200*time.Second, "at best it takes 200 s")
+	})
+	inBubble(t, "Retry-After on a reply that is no refusal holds up nobody", func(t *testing.T) {
+		tr, api := inTurn(reply(301, "Retry-After: 30"), reply(413, "Retry-After: 30"), reply(503, "Retry-After: 30"), reply(200))
+		for range 4 {
+			_, _ = status(tr, request(t.Context(), "GET", "/", ""))
+		}
+		assert.Equal(t, []float64{0, 0, 0, 0}, api.times())
+	})
+	inBubble(t, "a count reported before the charge is refused once", func(t *testing.T) {
+		start, used := time.Now(), map[time.Duration]int{}
+		tr, api := scripted(func(int, *http.Request) (*http.Response, error) {
+			elapsed := time.Since(start)
+			window := elapsed.Truncate(time.Minute)
+			resp := counted(100-used[window], 60-int((elapsed-window).Seconds()))()
+			if used[window] == 100 {
+				resp.StatusCode = http.StatusTooManyRequests
+			} else {
+				used[window]++
+			}
+			return resp, nil
+		})
+		get(t, tr, "/", 500)
+		assert.Len(t, api.seen(), 501)
 	})
 	inBubble(t, "refusals that come at any pace do not drive it to nothing", func(t *testing.T) {
 		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {

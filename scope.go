@@ -16,7 +16,7 @@ var credentialSuffixes = []string{
 }
 
 // credentialParams are the query parameters that identify a caller.
-var credentialParams = []string{"api_key", "apikey", "apiKey", "api-key", "api_token", "access_token", "private_token"}
+var credentialParams = []string{"api_key", "apikey", "apiKey", "api-key", "api_token", "access_token", "auth_token", "private_token", "appid"}
 
 // identityParams name the caller in schemes that sign each request: SigV4,
 // OAuth 1, HTTP signatures, Hawk and Digest.
@@ -61,6 +61,9 @@ func (t *Transport) scope(req *http.Request) (id [sha256.Size]byte, host string)
 	}
 	if u.RawQuery != "" {
 		query := u.Query()
+		if key := query.Get("key"); strings.HasPrefix(key, "AIza") { // Google's; others' "key" may name an object
+			b = appendFields(b, key)
+		}
 		for _, name := range credentialParams {
 			b = appendFields(b, query[name]...)
 		}

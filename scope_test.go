@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratepace/ratepace"
+	"github.com/ratepace/ratepace/pacer"
 )
 
 // blocked reports whether req would have to wait for its budget. It sends req if not.
@@ -106,6 +107,17 @@ func TestManyBudgetsOnOneHost(t *testing.T) {
 			assert.True(t, isBlocked(t, tr, "GET", "/search/issues"), "a flood of routes made it forget")
 		})
 	}
+	inBubble(t, "a flood of routes does not push out a small budget", func(t *testing.T) {
+		tr, _ := gitHubWithSearch(github(200, "search", 30, 1))
+		tr.Strategy = pacer.Eager
+		get(t, tr, "/search/issues", 1)
+		for i := range 2000 {
+			get(t, tr, fmt.Sprint("/repos/a/", i), 1)
+		}
+		wait := crowd(1, func(int) { get(t, tr, "/search/issues", 1) })
+		assert.True(t, isBlocked(t, tr, "GET", "/search/issues"))
+		wait()
+	})
 	inBubble(t, "callers queued before anything is known are sorted out", func(t *testing.T) {
 		tr, api := gitHubWithSearch(github(200, "search", 30, 0))
 		crowd(8, func(i int) {

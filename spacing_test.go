@@ -73,6 +73,21 @@ func TestSpacingIsACourtesy(t *testing.T) {
 		wait()
 		assert.Equal(t, []float64{0, 2, 2, 2, 2}, api.times())
 	})
+	inBubble(t, "but not for one that the budget does not reach", func(t *testing.T) {
+		tr, api := countdown(4, 38)
+		get(t, tr, "/", 1)
+		wait := crowd(5, func(int) { get(t, tr, "/", 1) })
+		_, err := status(tr, request(within(t, 4*time.Second), "GET", "/", ""))
+		assert.ErrorIs(t, err, ratepace.ErrWaitTooLong)
+		wait()
+		assert.Greater(t, api.times()[1], 7.0)
+	})
+	inBubble(t, "a queue's deadlines do not undo the pace of a policy", func(t *testing.T) {
+		tr, api := inTurn(reply(200, `RateLimit-Policy: "p";q=60;w=60`))
+		get(t, tr, "/", 1)
+		crowd(40, func(int) { succeed(t, tr, request(within(t, time.Minute), "GET", "/", "")) })()
+		assert.InDelta(t, 40, api.times()[40], 0.01)
+	})
 	inBubble(t, "it is cut to MaxWait", func(t *testing.T) {
 		tr, api := countdown(4, 38)
 		tr.MaxWait = time.Second

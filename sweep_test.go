@@ -73,6 +73,10 @@ func TestMixtures(t *testing.T) {
 		api := sim.API{Limits: limits, Dialect: dialect, MinRTT: s, MaxRTT: 8 * s, CharsPerToken: charsPerToken}
 		return sim.Batch{API: api, Jobs: 300, Workers: 64, LongPrompts: true}
 	}
+	telling := func(b sim.Batch, when func(remaining int) bool) sim.Batch {
+		b.Tells = when
+		return b
+	}
 	noBurst := on(sim.Bucket, 1, 100*time.Millisecond, sim.Bare, 1500)
 	noBurst.MinRTT, noBurst.MaxRTT = time.Millisecond, 3*time.Millisecond
 	for _, s := range []sim.Scenario{
@@ -87,6 +91,8 @@ func TestMixtures(t *testing.T) {
 		{Name: "Anthropic", Batch: llm(sim.Anthropic, 4), MinSpeed: 0.9},
 		{Name: "dense tokens", Batch: llm(sim.OpenAI, 2), MinSpeed: 0.93},
 		{Name: "no burst, no headers", Batch: noBurst, MaxRefusalRate: 0.02, MinSpeed: 0.7},
+		{Name: "headers on refusals only", Batch: telling(on(sim.Bucket, 100, minute, sim.IETF, 1500), func(int) bool { return false }), MaxRefusalRate: 0.02, MinSpeed: 0.9},
+		{Name: "headers when nearly spent", Batch: telling(on(sim.Clock, 100, minute, sim.Epoch, 1500), func(r int) bool { return r < 10 }), MaxRefusalRate: 0.02, MinSpeed: 0.85},
 		{Name: "eight strangers", Batch: strangers(on(sim.Clock, 100, minute, sim.IETF, 1600), 8), MaxRefusalRate: 0.005, MinSpeed: 0.8},
 		{Name: "strangers on a bucket", Batch: strangers(on(sim.Bucket, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.005, MinSpeed: 0.9},
 		{Name: "strangers on a log", Batch: strangers(on(sim.Rolling, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.03, MinSpeed: 0.8},

@@ -101,8 +101,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *Transport) Budgets() []pacer.Budget { return t.engine().Budgets() }
 
 // Estimate returns how long n more requests like req would take, after those
-// already waiting. It takes account of the [Hints] in req's context, and leaves
-// req's body unread. It reports false until a reply has shown the budget.
+// already waiting. It takes account of the [Hints] in req's context, and reads
+// a JSON body only through GetBody. It reports false until a reply has shown the budget.
 func (t *Transport) Estimate(req *http.Request, n int) (time.Duration, bool) {
 	r := t.describe(req)
 	if hasJSON(req) && req.GetBody != nil {

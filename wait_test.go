@@ -53,6 +53,14 @@ func TestWaitError(t *testing.T) {
 			assert.EqualValues(t, 1, body.closed.Load())
 		})
 	}
+	inBubble(t, "it is not returned after a redirect, when the first request has been sent", func(t *testing.T) {
+		tr, _ := inTurn(reply(303, "Location: /refunds/1", `RateLimit: "p";r=0;t=30`))
+		_, err := ratepace.NewClient(tr).Do(request(within(t, time.Second), "POST", "/refunds", "{}"))
+		var wait *ratepace.WaitError
+		assert.NotErrorAs(t, err, &wait)
+		assert.NotErrorIs(t, err, ratepace.ErrWaitTooLong)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
 	inBubble(t, "the default MaxWait covers an hour and no more", func(t *testing.T) {
 		tr, _ := inTurn(reply(200, `RateLimit: "p";r=0;t=3600`), reply(200, `RateLimit: "p";r=0;t=4000`))
 		get(t, tr, "/", 2)

@@ -69,7 +69,8 @@ func (m *meter) entry(rtt latency, now time.Time) ledger.Entry {
 	m.advance(now)
 	e := ledger.Entry{Account: a.id, Seen: a.taken, Pause: unpublished(m.pausedUntil, &a.published, now)}
 	if a.joined || a.fresh || !m.counted {
-		e.Left = max(m.left, 0)
+		// If the ledger has lost the account, others may have spent some of this unheard.
+		e.Left = max(m.left/a.peers.weight(), min(m.left, 1), 0)
 	}
 	if a.joined {
 		e.Ceiling, e.Revision = a.taken+m.left, a.revision
@@ -99,7 +100,7 @@ func (m *meter) addDraw(e *ledger.Entry, r *Request, strategy Strategy, rtt late
 		e.Rate = m.refill.rate
 	}
 	e.Probe = m.fleet.joined && e.Need > m.available()+epsilon && !v.binding().active(now)
-	if v.courtesy.reason == ReasonSpacing && v.courtesy.until.Before(m.reset.resume) || !m.counted {
+	if e.Gap = max(v.guide.until.Sub(m.lastSend), 0); v.courtesy.reason == ReasonSpacing && v.courtesy.until.Before(m.reset.resume) {
 		e.Gap = max(v.courtesy.until.Sub(m.lastSend), 0)
 	}
 	if now.Sub(m.fleet.contested) < 2*m.period() {

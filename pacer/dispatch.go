@@ -1,6 +1,7 @@
 package pacer
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -20,7 +21,7 @@ func (s *scope) judge(t *Ticket, now time.Time) verdict {
 		paused.meter = l.meters[0]
 	}
 	v.firm.extend(paused)
-	v.courtesy.extend(hold{until: later(l.throttle.next(), l.fleet.restUntil), reason: ReasonSpacing})
+	v.guide.extend(hold{until: later(l.throttle.next(), l.fleet.restUntil), reason: ReasonSpacing})
 	l.recovery.judge(&v)
 	if !t.known {
 		l.contact.judge(&v)
@@ -69,7 +70,7 @@ func (s *scope) arrive(t *Ticket, now time.Time) {
 		s.leave(t, now)
 		return
 	}
-	free := len(s.busy) == 0 && !v.binding().active(now) && !v.courtesy.active(now)
+	free := len(s.busy) == 0 && !v.binding().active(now) && !v.spacing().active(now)
 	if (free || t.req.MaxWait < 0) && !s.pacer.sharing(now) {
 		s.grant(t, now)
 		return
@@ -80,7 +81,7 @@ func (s *scope) arrive(t *Ticket, now time.Time) {
 	s.sortCredit += 4
 	s.enqueue(t)
 	s.dispatch(now)
-	if t.state == queued && !t.news && !t.asks {
+	if t.state == queued && !t.news && (s.exchanging.IsZero() || t.lane.waiting() > 1) {
 		if cause := v.cause(now); cause.active(now) {
 			t.wait = s.describe(cause)
 		}
@@ -98,7 +99,7 @@ func (s *scope) mustWait(t *Ticket, v verdict, now time.Time) error {
 	if l := t.lane; l.queue != nil && l.queue.first(byTurn).ahead(t) && !l.covers(&t.req, l.waiting()+1) {
 		return newWaitError(s.describe(hold{reason: ReasonQueue}), false)
 	}
-	t.deadline, t.due = never, now
+	t.deadline, t.due = cmp.Or(t.deadline, never), now
 	return nil
 }
 
@@ -108,6 +109,8 @@ func (s *scope) enqueue(t *Ticket) {
 		l.queue = newQueue()
 		s.busy = append(s.busy, l)
 	}
+	l.joined++
+	t.place = l.joined
 	l.queue.push(t)
 }
 
@@ -170,24 +173,25 @@ func (s *scope) step(now time.Time) (changed bool, next time.Time) {
 		if v.firm.active(now) && s.failImpatient(l, now) {
 			return true, never
 		}
-		hurried := l.queue.hurried(now)
-		if slices.ContainsFunc(l.meters, func(m *meter) bool {
-			return m.claimed.step == step && (m.claimed.binding || !hurried)
+		if due := l.due(); slices.ContainsFunc(l.meters, func(m *meter) bool {
+			return m.claimed.step == step && (m.claimed.binding || due.After(now))
 		}) {
-			if due := l.queue.first(byDue); due != nil && !hurried {
-				next = earlier(next, due.due)
+			if due.After(now) {
+				next = earlier(next, due)
 			}
 			continue
 		}
 
 		h := v.binding()
 		if !h.active(now) {
-			v.courtesy.until = t.limitSpacing(v.courtesy.until, now)
-			h = v.courtesy
+			t.limitSpacing(&v, now)
+			h = v.spacing()
 		}
 		if s.pacer.sharing(now) && (!h.active(now) || t.awaitsFleet(v, now)) {
-			next = earlier(next, s.consult(t, now))
-			continue
+			if at := s.consult(t, now); at.After(now) {
+				next = earlier(next, at)
+				continue
+			}
 		}
 		if !h.active(now) {
 			s.dequeue(t)
@@ -214,19 +218,20 @@ func (s *scope) sendTime(t *Ticket, h hold, now time.Time) time.Time {
 }
 
 // limitSpacing cuts short the spacing of t, the head of its queue, to suit its
-// MaxWait and the deadlines of all who wait with it.
-func (t *Ticket) limitSpacing(until, now time.Time) time.Time {
-	if !until.After(now) {
-		return until
+// MaxWait and the deadlines that have a say.
+func (t *Ticket) limitSpacing(v *verdict, now time.Time) {
+	if !v.spacing().active(now) {
+		return
 	}
 	if t.spacedSince.IsZero() {
 		t.spacedSince = now
 	}
-	until = earlier(until, t.spacedSince.Add(t.req.MaxWait))
-	if u := t.lane.queue.first(byDue); u != nil {
-		until = earlier(until, u.due)
+	most := t.spacedSince.Add(t.req.MaxWait)
+	if !t.deadline.IsZero() {
+		most = earlier(most, t.spacedSince.Add(t.deadline.Sub(t.spacedSince)/2))
 	}
-	return until
+	v.guide.until = earlier(v.guide.until, most)
+	v.courtesy.until = earlier(v.courtesy.until, earlier(most, t.lane.due()))
 }
 
 // failImpatient fails one waiter of l that cannot sit out its hold, if there is one.

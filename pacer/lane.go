@@ -1,6 +1,7 @@
 package pacer
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -11,11 +12,12 @@ import (
 type lane struct {
 	model  string
 	meters []*meter
-	routes int // routes bound to it
+	routes int // routes bound to it, and not since to another
 	users  int // tickets waiting or in flight
 	used   tick
 
 	queue       *queue // nil while nobody waits
+	joined      int    // tickets that have joined the queue
 	pausedUntil time.Time
 	throttle    throttle
 	contact     ramp // for routes that nothing is known about
@@ -53,6 +55,16 @@ func (l *lane) covers(r *Request, n int) bool {
 	return !slices.ContainsFunc(l.meters, func(m *meter) bool {
 		return !m.concurrent() && m.price(r).amount*float64(n) > m.available()
 	})
+}
+
+// due returns when spacing will have taken all the time that some waiter can
+// spare. One so far back that the budget does not reach it has no say.
+func (l *lane) due() time.Time {
+	head, t := l.queue.first(byTurn), l.queue.first(byDue)
+	if t == nil || !l.covers(&t.req, min(max(t.place-head.place, 0)+1, l.waiting())) && t != head {
+		return cmp.Or(head.due, never)
+	}
+	return t.due
 }
 
 func (l *lane) waiting() int {

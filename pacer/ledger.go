@@ -19,6 +19,9 @@ const (
 	// rejoinGap is the time between tries at a ledger that has failed.
 	rejoinGap = time.Second
 
+	// slowTrip is the least that a round trip takes before a request may go without it.
+	slowTrip = 100 * time.Millisecond
+
 	// keepAccounts is how long an account outlives its window or pause.
 	keepAccounts = 10 * time.Minute
 
@@ -33,6 +36,7 @@ const (
 // An outage tracks a ledger that has failed.
 type outage struct {
 	down    bool
+	told    bool      // it was logged, and no exchange for its scope has worked since
 	scope   string    // where it failed
 	retryAt time.Time // never, while a try is under way
 }
@@ -57,30 +61,36 @@ func (p *Pacer) rejoin(scope string) {
 	p.outage.down, p.outage.retryAt = err != nil, time.Now().Add(rejoinGap)
 }
 
-// goAlone starts an outage, and reports whether it is a new one.
-func (p *Pacer) goAlone(scope string, now time.Time) bool {
+// goAlone starts an outage, and reports whether that is news.
+func (p *Pacer) goAlone(scope string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.outage.down {
 		return false
 	}
-	p.outage = outage{down: true, scope: scope, retryAt: now.Add(rejoinGap)}
+	news := !p.outage.told
+	p.outage = outage{down: true, told: true, scope: scope, retryAt: time.Now().Add(rejoinGap)}
 	for _, s := range p.scopes.byID {
 		for _, m := range s.meters {
 			m.leaveFleet()
 		}
 	}
-	return true
+	return news
 }
 
-// consult has t, which its own process would admit, ask the ledger. It returns
-// when to look again.
+// consult has the ledger asked for the slot of t, which its own process would
+// admit, and returns when to look again. If that is not after now, the ledger
+// is slow and has had half the time to a waiter's deadline, and t goes without it.
 func (s *scope) consult(t *Ticket, now time.Time) time.Time {
 	f := &t.lane.fleet
 	if at := later(f.slot, f.pollAt); at.After(now) {
 		return at
 	}
-	if !s.exchanging {
-		t.asks = true
-		t.signal()
+	if s.exchanging.IsZero() {
+		s.startExchange(t, true, nil, now)
+	}
+	if u := t.lane.queue.first(byDeadline); u != nil && !u.deadline.Equal(never) {
+		return s.exchanging.Add(max(u.deadline.Sub(s.exchanging)/2, slowTrip))
 	}
 	return never
 }
@@ -91,59 +101,68 @@ func (t *Ticket) awaitsFleet(v verdict, now time.Time) bool {
 	return t.lane.fleet.poll > 0 && !v.firm.active(now) && v.pending.reason == ReasonProbe && v.pending.meter != nil
 }
 
-// draw asks the ledger for t's slot, on t's own goroutine.
-func (p *Pacer) draw(ctx context.Context, t *Ticket) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s := t.scope; t.state == queued && !s.exchanging {
-		s.exchange(ctx, t, true)
-		s.flush(ctx)
+// A report is news that should not wait for the next draw.
+type report struct {
+	ticket *Ticket
+	done   chan struct{}
+}
+
+// report tells the ledger of t's reply, and waits for that for at most half the
+// time to t's deadline. It lets go of the lock meanwhile.
+func (s *scope) report(t *Ticket, now time.Time) {
+	r := report{t, make(chan struct{})}
+	if s.exchanging.IsZero() {
+		s.startExchange(t, false, r.done, now)
+	} else {
+		s.unreported = append(s.unreported, r)
+	}
+	patience := time.Second
+	if !t.deadline.IsZero() {
+		patience = min(patience, t.deadline.Sub(now)/2)
+	}
+	s.pacer.mu.Unlock()
+	defer s.pacer.mu.Lock()
+	select {
+	case <-r.done:
+	case <-time.After(patience):
 	}
 }
 
-// flush tells the ledger the news that should not wait for the next draw.
-func (s *scope) flush(ctx context.Context) {
-	for len(s.unreported) > 0 && !s.exchanging {
-		t := s.unreported[0]
-		s.unreported = s.unreported[1:]
-		if !s.pacer.outage.down {
-			s.exchange(ctx, t, false)
-		}
-	}
-}
-
-// exchange makes one round trip about t's lane. It lets go of the lock
-// meanwhile. A scope makes one at a time, so that it can tell its own spending
-// from the others'.
-func (s *scope) exchange(ctx context.Context, t *Ticket, draw bool) {
+// startExchange makes one round trip about t's lane, and closes done after it.
+// It runs aside from every caller, so that a caller's deadline can neither cut
+// it short nor be missed for it. A scope makes one at a time, so that it can
+// tell its own spending from the others'.
+func (s *scope) startExchange(t *Ticket, draw bool, done chan struct{}, start time.Time) {
 	p := s.pacer
-	start := time.Now()
 	trip := s.prepare(t, draw, start)
 	trip.Scope = hex.EncodeToString(s.id[:16])
+	s.exchanging = start
+	go func() {
+		if done != nil {
+			defer close(done)
+		}
+		statement, err := p.Ledger.Exchange(context.Background(), trip.Exchange)
+		if err != nil && p.goAlone(trip.Scope) {
+			p.logger().Warn("ratepace: the shared ledger failed; pacing alone until it is back", "error", err)
+		}
 
-	var statement ledger.Statement
-	var err error
-	s.exchanging = true
-	p.unlocked(func() { statement, err = p.Ledger.Exchange(ctx, trip.Exchange) })
-	s.exchanging = false
-
-	now := time.Now()
-	if err == nil {
-		s.conclude(trip, statement, now.Sub(start), now)
-	}
-	failed := err != nil && ctx.Err() == nil && p.goAlone(trip.Scope, now)
-	s.dispatch(now)
-	if failed {
-		p.unlocked(func() {
-			p.logger().WarnContext(ctx, "ratepace: the shared ledger failed; pacing alone until it is back", "error", err)
-		})
-	}
-}
-
-func (p *Pacer) unlocked(f func()) {
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	f()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		now := time.Now()
+		if s.exchanging = (time.Time{}); err == nil {
+			s.conclude(trip, statement, now.Sub(start), now)
+			p.outage.told = p.outage.told && p.outage.scope != trip.Scope
+		}
+		for len(s.unreported) > 0 && s.exchanging.IsZero() {
+			r := s.unreported[0]
+			if s.unreported = s.unreported[1:]; p.outage.down {
+				close(r.done)
+			} else {
+				s.startExchange(r.ticket, false, r.done, now)
+			}
+		}
+		s.dispatch(now)
+	}()
 }
 
 // awaitSlot sleeps until the slot that the ledger gave t. If a pause has begun

@@ -17,27 +17,29 @@ const (
 type meterKey struct {
 	model, name, unit, partition string
 	window                       time.Duration
-	quota                        float64 // only where there is no name to go by
+	quota                        float64
 	narrow                       bool
 }
 
 func keyOf(l Limit, model string) meterKey {
-	k := meterKey{model: model, name: l.Name, unit: l.Unit, partition: l.Partition, window: l.Window, narrow: l.Narrow}
-	if l.Name == "" {
-		k.quota = l.Quota
-	}
-	return k
+	return meterKey{model: model, name: l.Name, unit: l.Unit, partition: l.Partition, window: l.Window, quota: l.Quota, narrow: l.Narrow}
 }
 
 // A meter is this client's picture of one limit. Its methods take the time as
 // an argument and do no I/O.
 type meter struct {
-	key     meterKey
-	quota   float64 // as reported, else the most seen
-	stated  Limit   // the latest report
-	counted bool    // false: a policy without counters
-	heard   moment  // the latest report
-	silent  int     // replies since the reset that said nothing of this limit
+	key      meterKey
+	quota    float64 // as reported, else the most seen
+	stated   Limit   // the latest report
+	counted  bool    // false: a policy without counters
+	heard    moment  // the latest report
+	silent   int     // replies since the reset that said nothing of this limit
+	returned tick    // when it was last mentioned after being left out
+	shy      bool    // it binds even when replies leave it out
+
+	// Some servers report the count before the request's own cost. One that has
+	// reported a whole quota on a success, and then refuses, is taken for such.
+	sawWhole, lags bool
 
 	count
 	asOf   time.Time // when left was last brought up to date
@@ -50,7 +52,7 @@ type meter struct {
 	pausedUntil time.Time
 	open, room  int // for a concurrency limit: requests open, and how many may be
 
-	claimed claim // see scope.next
+	claimed claim // see scope.step
 	fleet   account
 }
 
@@ -197,6 +199,10 @@ func (m *meter) observe(l Limit, c charge, refused bool, sent, now moment, rtt l
 	} else {
 		m.quota = max(m.quota, l.Remaining+min(c.amount, 1))
 	}
+	m.sawWhole = m.sawWhole || l.HasRemaining && l.Remaining == l.Quota && !refused && c.exact
+	if m.lags = m.lags || m.sawWhole && refused; m.lags && !refused {
+		l.Remaining = max(l.Remaining-c.amount, 0)
+	}
 	if l.HasRemaining {
 		m.observeCount(l, c, refused, sent, now)
 	} else {
@@ -220,12 +226,19 @@ func (m *meter) observePolicy(l Limit, c charge, now time.Time, rtt latency) {
 		m.lose(c, now)
 		return
 	}
+	m.stated = l
+	m.paceByPolicy(c, rtt)
+}
+
+// paceByPolicy settles a request, and has m go by its quota and period.
+func (m *meter) paceByPolicy(c charge, rtt latency) {
+	period := m.period()
 	if m.counted || m.heard.tick == 0 {
 		m.count = count{left: m.quota - m.inFlight, spent: m.spent, inFlight: m.inFlight}
 	}
 	m.land(c.amount)
-	m.counted, m.stated = false, l
-	m.refill = refill{kind: bucket, until: never, rate: m.quota / (l.Window + rtt.jitter()).Seconds()}
+	m.counted = false
+	m.refill = refill{kind: bucket, until: never, rate: m.quota / (period + rtt.jitter()).Seconds()}
 }
 
 func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) {

@@ -115,14 +115,17 @@ func (p *Pacer) wait(ctx context.Context, t *Ticket) (err error) {
 		case <-ctx.Done():
 		}
 		p.mu.Lock()
-		state, err, wait, news, asks := t.state, t.err, t.wait, t.news, t.asks
-		t.news, t.asks = false, false
+		state, err, wait, news := t.state, t.err, t.wait, t.news
+		t.news = false
 		p.mu.Unlock()
 
 		switch {
 		case err != nil:
 			return err
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			if !wait.Until.After(time.Now()) { // the wait announced is over
+				wait.Reason, wait.Until = ReasonQueue, time.Time{}
+			}
 			return newWaitError(wait, true)
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -133,9 +136,6 @@ func (p *Pacer) wait(ctx context.Context, t *Ticket) (err error) {
 		if state == inFlight && p.awaitSlot(ctx, t) {
 			admitted = true
 			return nil
-		}
-		if asks {
-			p.draw(ctx, t)
 		}
 	}
 }

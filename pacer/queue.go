@@ -1,9 +1,6 @@
 package pacer
 
-import (
-	"container/heap"
-	"time"
-)
+import "container/heap"
 
 // An order is one way of ranking the tickets in a queue.
 type order int
@@ -36,12 +33,6 @@ func (q *queue) first(o order) *Ticket {
 		return nil
 	}
 	return q[o].tickets[0]
-}
-
-// hurried reports whether spacing has taken all the time that some waiter can spare.
-func (q *queue) hurried(now time.Time) bool {
-	t := q.first(byDue)
-	return t != nil && !t.due.After(now)
 }
 
 func (q *queue) push(t *Ticket) {

@@ -79,11 +79,8 @@ func (rs *routes) bind(r route, l *lane, now time.Time) (changed bool) {
 		return false
 	}
 	changed = rs.find(r) != l
-	if len(rs.lanes) >= maxRoutes {
-		maps.DeleteFunc(rs.lanes, func(_ uint64, l *lane) bool { return !l.blockedUntil().After(now) })
-		if len(rs.lanes) >= maxRoutes {
-			return false
-		}
+	if len(rs.lanes) >= maxRoutes && !rs.makeRoom(now) {
+		return false
 	}
 	rs.lanes[rs.key(r, true)] = l
 	l.routes++
@@ -108,6 +105,28 @@ func (rs *routes) bind(r route, l *lane, now time.Time) (changed bool) {
 		}
 	}
 	return changed
+}
+
+// makeRoom forgets the routes of the lane with the most, which they will borrow
+// anyway, and if that is not enough, of the others too. A lane that is paused
+// keeps its routes.
+func (rs *routes) makeRoom(now time.Time) bool {
+	var widest *lane
+	for _, l := range rs.lanes {
+		if widest == nil || l.routes > widest.routes {
+			widest = l
+		}
+	}
+	fallback := rs.key(route{model: widest.model}, false)
+	for _, all := range [...]bool{false, true} {
+		maps.DeleteFunc(rs.lanes, func(k uint64, l *lane) bool {
+			return (all || l == widest) && k != fallback && !l.blockedUntil().After(now)
+		})
+		if len(rs.lanes) < maxRoutes*3/4 {
+			break
+		}
+	}
+	return len(rs.lanes) < maxRoutes
 }
 
 // outranks reports whether l is a better guess than rival for an unseen route.

@@ -42,8 +42,8 @@ type scope struct {
 	misplaced  bool // some waiters may be in the wrong lane
 	sortCredit int  // pays for moving them; see regroup
 
-	exchanging bool      // a trip to the ledger is under way
-	unreported []*Ticket // replies that the ledger should hear of at once
+	exchanging time.Time // when the trip to the ledger that is under way began
+	unreported []report  // waiting for it to end
 	published  time.Time // pausedUntil as the ledger knows it
 
 	idle      *list.Element // in scopeTable.idle, while it has no users

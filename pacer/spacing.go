@@ -26,7 +26,9 @@ func (m *meter) judge(v *verdict, r *Request, strategy Strategy, rtt latency, no
 	if short > epsilon {
 		m.judgeEmpty(v, c, short, rtt, now)
 	}
-	if short <= epsilon || m.refill.rate > 0 || m.share.lean > 0 {
+	if !m.counted {
+		v.guide.extend(hold{m.lastSend.Add(seconds(c.amount / m.refill.rate)), ReasonSpacing, m})
+	} else if short <= epsilon || m.refill.rate > 0 || m.share.lean > 0 {
 		v.courtesy.extend(hold{m.spacedAt(c.amount, r.Backlog, strategy, rtt, now), ReasonSpacing, m})
 	}
 }
@@ -81,9 +83,6 @@ func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now
 
 // spacedAt returns when the strategy would send a request that costs amount.
 func (m *meter) spacedAt(amount float64, backlog int, strategy Strategy, rtt latency, now time.Time) time.Time {
-	if !m.counted {
-		return m.lastSend.Add(seconds(amount / m.refill.rate))
-	}
 	if m.share.shared() {
 		return m.sharedAt(amount, backlog, strategy, rtt, now)
 	}

@@ -20,7 +20,7 @@ type throttle struct {
 
 	since     time.Time // the end of the last episode, moved up by time spent idle
 	successes float64   // since then
-	recent    float64   // successes, fading over about a minute
+	expected  int       // sends until the last run's length is reached again
 	lastSend  time.Time
 
 	rate     float64 // requests a second; 0: none
@@ -31,9 +31,6 @@ type throttle struct {
 const (
 	firstBackoff = time.Second
 	maxBackoff   = 5 * time.Minute
-
-	// minSample is the fewest successes that a first episode is judged by.
-	minSample = 16
 
 	// outgrown is how far the pace may creep before the limit is taken to be gone.
 	outgrown = 1000
@@ -53,18 +50,18 @@ func (t *throttle) next() time.Time {
 	return t.lastSend.Add(seconds(1 / t.pace()))
 }
 
-func (t *throttle) sent(now time.Time) {
-	gap := now.Sub(t.lastSend)
-	if gap <= 0 {
-		return
+// sent notes a request, and reports whether it is the one that makes this run
+// as long as the first. That is the likeliest time for a second refusal.
+func (t *throttle) sent(now time.Time) (critical bool) {
+	if t.streak == 0 && t.rate > 0 {
+		t.since = t.since.Add(max(now.Sub(t.lastSend)-seconds(2/t.pace()), 0))
 	}
-	if t.streak == 0 {
-		t.recent *= max(1-gap.Minutes(), 0)
-		if t.rate > 0 {
-			t.since = t.since.Add(max(gap-seconds(2/t.pace()), 0))
-		}
+	t.lastSend = later(t.lastSend, now)
+	if t.expected == 0 {
+		return false
 	}
-	t.lastSend = now
+	t.expected--
+	return t.expected == 0
 }
 
 // refused notes a refusal. Those of requests that were already in flight at
@@ -73,11 +70,22 @@ func (t *throttle) refused(sent tick, now moment, hidden bool) {
 	if sent < t.latest {
 		return
 	}
+	t.expected = 0
 	if t.streak == 0 {
 		t.began, t.hidden = now, hidden
 	}
 	t.latest = now.tick
 	t.streak++
+}
+
+// pauseFor is the pause after a refusal that asks for the given one. A server
+// that asks for the same short pause whatever its limit would use up a
+// request's tries, so after a few the pause grows.
+func (t *throttle) pauseFor(asked time.Duration) time.Duration {
+	if t.hidden && t.streak > 3 && t.successes > 0 {
+		return max(asked, t.backoff()/2)
+	}
+	return asked
 }
 
 // backoff is the pause after a refusal that names none.
@@ -95,7 +103,6 @@ func (t *throttle) succeeded(sent moment, rtt latency) {
 		t.streak = 0
 	}
 	t.successes++
-	t.recent++
 	if t.streak == 0 && t.rate > 0 && t.pace() > outgrown*t.rate {
 		t.rate, t.best, t.patience, t.since = 0, 0, 0, time.Time{}
 	}
@@ -114,12 +121,14 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 			// burst saves nothing up meanwhile, so the average undersells it.
 			measured = max(measured, 0.7*t.pace())
 		}
-		t.best = max(measured, t.best*0.98)
+		if t.successes < 20 {
+			t.best *= 0.98
+		}
+		t.best = max(measured, t.best)
 		t.rate = max(measured, t.best/2)
-	case t.recent >= minSample:
-		// With no earlier episode to measure from, guess high: that costs one
-		// more refusal, and guessing low would cost time.
-		t.rate = t.recent / pause.Seconds()
+	default:
+		// One episode gives no rate, and may have been a stray.
+		t.expected = max(int(t.successes)-1, 0)
 	}
 	// An episode costs about a round trip's worth of refusals. Space episodes
 	// so that those stay under one in a hundred, but while there have been few
@@ -130,7 +139,8 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 
 // A ramp lets requests go gradually while it is unknown what they will meet.
 type ramp struct {
-	limit    int // 0: no limit
+	limit    int  // 0: no limit
+	since    tick // only requests sent after this widen it
 	inFlight int
 	lastSend time.Time
 }
@@ -145,6 +155,9 @@ func (r *ramp) enter(now time.Time) {
 	r.inFlight++
 	r.lastSend = now
 }
+
+// restart goes back to one request at a time.
+func (r *ramp) restart(at tick) { r.limit, r.since = 1, at }
 
 // widen lets n more be in flight, and lifts the limit once it is wide.
 func (r *ramp) widen(n int) {

@@ -18,6 +18,7 @@ type Ticket struct {
 
 	// While queued.
 	turn          tick
+	place         int // its number among those that joined its queue
 	resends       int
 	index         [orders]int
 	deadline, due time.Time
@@ -25,7 +26,6 @@ type Ticket struct {
 	wake          chan struct{}
 	wait          Wait
 	news          bool // wait has not been announced
-	asks          bool // it is to draw on the ledger
 	err           error
 
 	// Once admitted.
@@ -74,12 +74,12 @@ func (t *Ticket) Done(o Outcome, r Reading) (held bool) {
 	if t.state = answered; !held {
 		s.release(t, now)
 	}
-	s.dispatch(now)
 	surprised := slices.ContainsFunc(t.charges, func(c charge) bool { return c.meter.fleet.surprised })
 	if (t.reports || r.Refused || surprised) && p.sharing(now) {
-		s.unreported = append(s.unreported, t)
-		s.flush(context.Background())
+		s.report(t, now)
+		now = time.Now()
 	}
+	s.dispatch(now)
 	return held
 }
 

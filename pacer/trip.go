@@ -37,7 +37,9 @@ type laneAccount struct {
 // asks for t's slot.
 func (s *scope) prepare(t *Ticket, draw bool, now time.Time) trip {
 	l := t.lane
-	tr := trip{ticket: t, lane: l, contact: draw && !t.known}
+	tr := trip{ticket: t, lane: l}
+	// Once two sections of an API have shown no limit, the rest are not worth a probe each.
+	tr.contact = draw && !t.known && l.contact.limit > 0 && l.contact.limit <= 1+contactStep
 	tr.Draw = draw
 	tr.Patience = max(t.req.MaxWait, 0)
 	if !t.due.IsZero() {
@@ -152,7 +154,7 @@ func (s *scope) adoptPause(l *lane, pause time.Duration, until, published *time.
 	if !until.After(now) {
 		at := s.moment(now)
 		l.throttle.refused(at.tick, at, hidden)
-		l.recovery.limit = 1
+		l.recovery.restart(at.tick)
 	}
 	*until, *published = end, end
 }

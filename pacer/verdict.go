@@ -24,7 +24,8 @@ func (h *hold) extend(o hold) {
 type verdict struct {
 	firm     hold // binding, and no reply is expected to shorten it
 	pending  hold // binding, but a reply may lift it at any moment
-	courtesy hold // spacing, which gives way to a deadline or to MaxWait
+	courtesy hold // spacing within a count, which gives way to any deadline that the count covers
+	guide    hold // a pace that stands in for a count, and gives way only to the first waiter
 }
 
 func (v verdict) binding() hold {
@@ -41,7 +42,13 @@ func (v verdict) cause(now time.Time) hold {
 	case v.pending.active(now):
 		return v.pending
 	}
-	return v.courtesy
+	return v.spacing()
+}
+
+func (v verdict) spacing() hold {
+	h := v.courtesy
+	h.extend(v.guide)
+	return h
 }
 
 func later(a, b time.Time) time.Time {

@@ -47,6 +47,10 @@ type API struct {
 	// Zero means 50 and 250 ms.
 	MinRTT, MaxRTT time.Duration
 
+	// Tells says which replies carry the limits, given what the first limit has
+	// left. Nil means all. Refusals always do.
+	Tells func(remaining int) bool
+
 	// CharsPerToken is for limits on tokens, where a call costs its characters
 	// in tokens plus its max_tokens. Zero means 4.
 	CharsPerToken float64
@@ -167,7 +171,9 @@ func (s *Server) serve(body []byte, sent time.Time, back time.Duration) *http.Re
 	s.events = append(s.events, Event{sent, time.Now(), time.Now().Add(back), s.meters[0].remaining(), wait > 0})
 
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}
-	s.writeLimits(resp.Header, now)
+	if wait > 0 || s.api.Tells == nil || s.api.Tells(int(s.meters[0].remaining())) {
+		s.writeLimits(resp.Header, now)
+	}
 	if wait == 0 {
 		s.applied[string(body[:min(len(body), 32)])]++
 		return resp

@@ -218,6 +218,16 @@ func TestOutage(t *testing.T) {
 		assert.EqualValues(t, 1, m.warned.Load())
 		assert.LessOrEqual(t, m.trips.Load(), int64(2), "it is not asked for every request")
 	})
+	t.Run("even for requests that cannot wait as long as the timeout", func(t *testing.T) {
+		url, _ := scriptedAPI(t, func(int, http.ResponseWriter) {})
+		m := newMember(t, "a", redistest.Silent(t))
+		for range 5 {
+			ctx, cancel := context.WithTimeout(t.Context(), 490*time.Millisecond)
+			_, err := m.get(ctx, url)
+			cancel()
+			assert.NoError(t, err)
+		}
+	})
 	t.Run("a Redis that is killed and comes back empty", func(t *testing.T) {
 		rdb := redistest.Start(t)
 		url, _ := scriptedAPI(t, func(n int, w http.ResponseWriter) { hourly(w, 9-n) })
@@ -233,7 +243,7 @@ func TestOutage(t *testing.T) {
 		defer client.Close()
 		require.Eventually(t, func() bool {
 			_, _ = fleet[0].get(context.Background(), idle)
-			return len(client.Keys(t.Context(), "*:contact:*").Val()) > 0 || fleet[0].trips.Load() > 12
+			return len(client.Keys(t.Context(), "*:contact:*").Val()) > 0
 		}, 30*time.Second, 20*time.Millisecond, "it rejoins")
 		mustGet(t, fleet[0], url)
 		assert.Equal(t, 6, drain(t, fleet[1], url))
