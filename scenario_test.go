@@ -40,11 +40,11 @@ func strategyOf(s sim.Scenario) pacer.Strategy {
 	return pacer.Balanced
 }
 
-func checkScenario(t *testing.T, s sim.Scenario) {
+func checkScenario(t *testing.T, s sim.Scenario, seeds ...uint64) {
 	t.Run(s.Name, func(t *testing.T) {
 		t.Parallel()
 		var total sim.Result
-		for seed := range uint64(sim.Seeds) {
+		for _, seed := range seeds {
 			r := runBatch(t, s.Batch, seed, strategyOf(s), s.Backlog)
 			if strings.HasPrefix(s.Name, "refunds") && s.Workers > 1 {
 				assert.LessOrEqual(t, r.Elapsed, r.Oracle+65*time.Second, "within a window of the oracle, plus 5 s")
@@ -61,6 +61,6 @@ func checkScenario(t *testing.T, s sim.Scenario) {
 
 func TestScenarios(t *testing.T) {
 	for _, s := range sim.Scenarios() {
-		checkScenario(t, s)
+		checkScenario(t, s, 0, 1, 2, 3, 4)
 	}
 }

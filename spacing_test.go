@@ -116,6 +116,15 @@ func TestProbing(t *testing.T) {
 		assert.InDelta(t, 11, api.times()[1], 0.2)
 		assert.Greater(t, api.times()[2], 41.0)
 	})
+	inBubble(t, "a reply with no count, near the reset, may have spent the next window", func(t *testing.T) {
+		tr, api := inTurn(reply(200, `RateLimit-Policy: "p";q=1;w=60`, `RateLimit: "p";r=1;t=10`), reply(502))
+		get(t, tr, "/", 1)
+		time.Sleep(10 * time.Second)
+		for range 2 {
+			_, _ = status(tr, request(t.Context(), "GET", "/", ""))
+		}
+		assert.Greater(t, api.times()[2], 70.0)
+	})
 	inBubble(t, "a reset voids no unspent count", func(t *testing.T) {
 		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {
 			time.Sleep(500 * time.Millisecond)
@@ -204,6 +213,19 @@ func TestCount(t *testing.T) {
 		crowd(2, func(int) { get(t, tr, "/", 1) })()
 		get(t, tr, "/", 1)
 		assert.Equal(t, []float64{0, 0, 3, 10}, api.times())
+	})
+	inBubble(t, "in short windows, a reply that may be of either window still counts", func(t *testing.T) {
+		tr, _ := scripted(func(n int, _ *http.Request) (*http.Response, error) {
+			time.Sleep([]time.Duration{0, 600, 100}[n] * time.Millisecond)
+			return reply(200, `RateLimit-Policy: "p";q=6;w=1`, fmt.Sprintf(`RateLimit: "p";r=%d;t=1`, []int{2, 4, 5}[n]))(), nil
+		})
+		get(t, tr, "/", 1)
+		time.Sleep(500 * time.Millisecond)
+		wait := crowd(1, func(int) { get(t, tr, "/", 1) })
+		time.Sleep(550 * time.Millisecond)
+		get(t, tr, "/", 1)
+		wait()
+		assert.Equal(t, 4.0, tr.Budgets()[0].Remaining)
 	})
 	inBubble(t, "a lower count is believed", func(t *testing.T) {
 		tr, _ := inTurn(counted(90, 50), counted(0, 50))

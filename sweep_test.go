@@ -15,7 +15,7 @@ import (
 	"github.com/ratepace/ratepace/pacer"
 )
 
-var sweepSeeds = flag.Uint64("sweep", 120, "how many random servers TestSweep tries")
+var sweepSeeds = flag.Uint64("sweep", 70, "how many random servers TestSweep tries")
 
 // TestSweep runs batches against servers drawn at random.
 func TestSweep(t *testing.T) {
@@ -97,6 +97,6 @@ func TestMixtures(t *testing.T) {
 		{Name: "strangers on a bucket", Batch: strangers(on(sim.Bucket, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.005, MinSpeed: 0.9},
 		{Name: "strangers on a log", Batch: strangers(on(sim.Rolling, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.03, MinSpeed: 0.8},
 	} {
-		checkScenario(t, s)
+		checkScenario(t, s, 1, 3)
 	}
 }

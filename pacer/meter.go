@@ -277,7 +277,7 @@ func (m *meter) observeCount(l Limit, c charge, refused bool, sent, now moment) 
 	}
 	m.infer(l, c, end, where, first, refused, sent.time, now.time)
 	if where == nextWindow {
-		m.oldUntil = later(m.oldUntil, m.reset.resume)
+		m.oldUntil = later(m.oldUntil, m.reset.latest)
 		m.current = append(m.current[:0], low{l.Remaining, now.tick})
 		m.reset.open(end, now)
 	} else {

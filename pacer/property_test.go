@@ -2,6 +2,7 @@ package pacer
 
 import (
 	"context"
+	"flag"
 	"math"
 	"slices"
 	"sync"
@@ -26,7 +27,7 @@ type world struct {
 	cancels []context.CancelFunc
 	callers sync.WaitGroup
 
-	mu      sync.Mutex
+	results chan *flight // from callers that have stopped waiting; nil if not admitted
 	waiting int
 	sent    []*flight // on the way to the server
 	served  []*flight // on the way back
@@ -39,6 +40,8 @@ type flight struct {
 	lost    bool // the client has given up on it
 }
 
+const maxSteps = 200
+
 // maxTransit is how long a request may take to reach the server. Replies may
 // take any time.
 const maxTransit = time.Second
@@ -47,22 +50,26 @@ func (w *world) call() {
 	ctx, cancel := context.WithCancel(context.Background())
 	w.cancels = append(w.cancels, cancel)
 	r := Request{Priority: rapid.IntRange(0, 2).Draw(w.t, "priority"), Path: rapid.SampledFrom([]string{"/a", "/a/1", "/b"}).Draw(w.t, "path")}
-	w.mu.Lock()
 	w.waiting++
-	w.mu.Unlock()
 	w.callers.Go(func() {
-		ticket, err := w.pacer.Admit(ctx, r)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.waiting--; err == nil {
-			w.sent = append(w.sent, &flight{ticket: ticket, sent: time.Now()})
+		var f *flight
+		if ticket, err := w.pacer.Admit(ctx, r); err == nil {
+			f = &flight{ticket: ticket, sent: time.Now()}
 		}
+		w.results <- f
 	})
 }
 
+// settle lets every caller do what it can at this instant.
+func (w *world) settle() {
+	for synctest.Wait(); len(w.results) > 0; w.waiting-- {
+		if f := <-w.results; f != nil {
+			w.sent = append(w.sent, f)
+		}
+	}
+}
+
 func (w *world) take(from *[]*flight, i int) *flight {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	f := (*from)[i]
 	*from = slices.Delete(*from, i, i+1)
 	return f
@@ -72,6 +79,7 @@ func (w *world) arrive(i int) {
 	f, now := w.take(&w.sent, i), time.Now()
 	start := now.Truncate(w.window)
 	w.used[start]++
+	w.t.Logf("%s: sent at %s, arrives as number %d", stamp(now), stamp(f.sent), w.used[start])
 	require.LessOrEqual(w.t, w.used[start], w.quota, "the window is overdrawn")
 	l := Limit{Name: "p", Window: w.window, Quota: float64(w.quota), Remaining: float64(w.quota - w.used[start]), HasRemaining: true, HasReset: true}
 	l.Reset = time.Duration(w.round(start.Add(w.window).Sub(now).Seconds())) * time.Second
@@ -82,14 +90,17 @@ func (w *world) arrive(i int) {
 
 func (w *world) reply(i int) {
 	f := w.take(&w.served, i)
+	w.t.Logf("%s: sent at %s, is answered: %v left for %v", stamp(time.Now()), stamp(f.sent), f.reading.Limits[0].Remaining, f.reading.Limits[0].Reset)
 	f.ticket.Done(OutcomeServed, f.reading)
 }
+
+func stamp(t time.Time) string { return t.Format("04:05.000") }
 
 // pass lets time go by, in which requests must arrive.
 func (w *world) pass(d time.Duration) {
 	for ; d > 0; d -= maxTransit / 2 {
 		time.Sleep(min(d, maxTransit/2))
-		synctest.Wait()
+		w.settle()
 		for len(w.sent) > 0 && time.Since(w.sent[0].sent) >= maxTransit/2 {
 			w.arrive(0)
 		}
@@ -118,18 +129,27 @@ func (w *world) step() {
 	default:
 		w.pass(time.Duration(rapid.Int64Range(1, int64(w.window)).Draw(w.t, "time")))
 	}
-	synctest.Wait()
+	w.settle()
 }
 
+// TestSoleClientNeverOverdrawsOrStrands tries the same cases on every run, unless
+// -rapid.seed or -rapid.checks asks for others.
 func TestSoleClientNeverOverdrawsOrStrands(t *testing.T) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			require.NoError(t, f.Value.Set(value))
+			t.Cleanup(func() { _ = f.Value.Set(f.DefValue) })
+		}
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := &world{
-				t:      t,
-				quota:  rapid.IntRange(1, 12).Draw(t, "quota"),
-				window: time.Duration(rapid.IntRange(1, 10).Draw(t, "window")) * time.Second,
-				round:  math.Ceil,
-				used:   map[time.Time]int{},
+				t:       t,
+				quota:   rapid.IntRange(1, 12).Draw(t, "quota"),
+				window:  time.Duration(rapid.IntRange(1, 10).Draw(t, "window")) * time.Second,
+				round:   math.Ceil,
+				results: make(chan *flight, maxSteps+1),
+				used:    map[time.Time]int{},
 			}
 			if rapid.Bool().Draw(t, "round down") {
 				w.round = math.Floor
@@ -145,10 +165,10 @@ func TestSoleClientNeverOverdrawsOrStrands(t *testing.T) {
 			// Until the first reply, nothing can be known.
 			w.pass(time.Duration(rapid.Int64Range(1, int64(w.window)).Draw(t, "offset")))
 			w.call()
-			synctest.Wait()
+			w.settle()
 			w.arrive(0)
 			w.reply(0)
-			for range rapid.IntRange(10, 200).Draw(t, "steps") {
+			for range rapid.IntRange(10, maxSteps).Draw(t, "steps") {
 				w.step()
 			}
 
@@ -160,7 +180,7 @@ func TestSoleClientNeverOverdrawsOrStrands(t *testing.T) {
 				for len(w.served) > 0 {
 					w.reply(0)
 				}
-				synctest.Wait()
+				w.settle()
 			}
 			for _, b := range w.pacer.Budgets() {
 				require.Zero(t, b.InFlight+b.Waiting)

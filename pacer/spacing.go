@@ -37,7 +37,7 @@ func (m *meter) judge(v *verdict, r *Request, strategy Strategy, rtt latency, no
 func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now time.Time) {
 	// Replies still to come can only help if the count errs on the low side.
 	firm := &v.firm
-	if m.inFlight > 0 && (m.suspect > 0 || !c.exact || m.refill.kind != atReset) || now.Before(m.oldUntil) {
+	if m.inFlight > 0 && (m.suspect > 0 || !c.exact || m.refill.kind != atReset) {
 		firm = &v.pending
 	}
 	if now.Before(m.oldUntil) && len(m.current) > 0 && m.current[0].remaining-m.unanswered() >= m.need(c) {
@@ -62,8 +62,23 @@ func (m *meter) judgeEmpty(v *verdict, c charge, short float64, rtt latency, now
 		return
 	}
 
-	// Nothing is known to remain: one request goes to find out.
-	unanswered := m.unansweredSince(m.reset.resume)
+	m.judgeProbe(v, c, rtt)
+}
+
+// judgeProbe works out when a request may go to find out what remains, now
+// that the count is spent and its reset has passed.
+func (m *meter) judgeProbe(v *verdict, c charge, rtt latency) {
+	// What went unanswered near the reset may have fallen in the new window. A
+	// fleet's requests all go unanswered, but their senders would have said.
+	since := m.reset.firstEarly
+	if m.fleet.joined {
+		since = m.reset.resume
+	}
+	unanswered := m.unansweredSince(since)
+	if unanswered > 0 && m.silent < maxSilence && m.reset.latest.Sub(m.reset.firstEarly) >= m.period() {
+		// It may also hide a rise, and with it that the last replies were from a later window.
+		v.pending.extend(hold{m.reset.latest, ReasonProbe, m})
+	}
 	switch {
 	case unanswered == 0:
 	case m.silent >= maxSilence:
