@@ -71,13 +71,13 @@ func TestMixtures(t *testing.T) {
 	llm := func(dialect sim.Dialect, charsPerToken float64) sim.Batch {
 		limits := []sim.Limit{{Kind: sim.Bucket, Quota: 500, Window: minute}, {Kind: sim.Bucket, Quota: 90_000, Window: minute, Tokens: true}}
 		api := sim.API{Limits: limits, Dialect: dialect, MinRTT: s, MaxRTT: 8 * s, CharsPerToken: charsPerToken}
-		return sim.Batch{API: api, Jobs: 300, Workers: 64, LongPrompts: true}
+		return sim.Batch{API: api, Jobs: 500, Workers: 64, LongPrompts: true}
 	}
 	telling := func(b sim.Batch, when func(remaining int) bool) sim.Batch {
 		b.Tells = when
 		return b
 	}
-	noBurst := on(sim.Bucket, 1, 100*time.Millisecond, sim.Bare, 1500)
+	noBurst := on(sim.Bucket, 1, 100*time.Millisecond, sim.Bare, 2500)
 	noBurst.MinRTT, noBurst.MaxRTT = time.Millisecond, 3*time.Millisecond
 	for _, s := range []sim.Scenario{
 		{Name: "ten a minute", Batch: on(sim.Clock, 10, minute, sim.IETF, 300), MinSpeed: 0.95},

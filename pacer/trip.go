@@ -136,7 +136,7 @@ func (s *scope) conclude(tr trip, st ledger.Statement, took time.Duration, now t
 		// them to others for a while.
 		period := slices.MinFunc(tr.meters, func(a, b *meter) int { return cmp.Compare(a.left, b.left) }).period()
 		period = min(period, 2*time.Minute)
-		f.restUntil, f.poll = now.Add(period/8+rand.N(period/4+1)), 0
+		f.restUntil, f.poll = now.Add(period/4+rand.N(period/4+1)), 0
 	}
 	if v := s.judge(t, now); t.req.MaxWait < 0 && !v.firm.active(now) {
 		s.fail(t, newWaitError(s.describe(hold{until: f.pollAt, reason: ReasonProbe}), false), now)

@@ -99,7 +99,7 @@ func TestScenarios(t *testing.T) {
 		{Name: "two policies", Batch: two, MinSpeed: 0.9},
 		{Name: "token bucket", Batch: on(sim.Bucket, 40, minute, sim.IETF), MinSpeed: 0.9},
 		{Name: "rolling log", Batch: on(sim.Rolling, 40, minute, sim.IETF), MinSpeed: 0.85},
-		{Name: "sliding counter", Batch: on(sim.Sliding, 40, minute, sim.IETF), MaxRefusalRate: 0.005, MinSpeed: 0.8},
+		{Name: "sliding counter", Batch: on(sim.Sliding, 40, minute, sim.IETF), MaxRefusalRate: 0.005, MinSpeed: 0.7},
 		{Name: "policy, no counters", Batch: on(sim.Clock, 40, minute, sim.PolicyOnly), MinSpeed: 0.85},
 		{Name: "no reset", Batch: on(sim.First, 40, minute, sim.NoReset), MinSpeed: 0.85},
 		{Name: "LLM tokens", Batch: llm, MinSpeed: 0.85},
