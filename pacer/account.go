@@ -18,6 +18,7 @@ type account struct {
 	taken    float64 // by the whole fleet, as last heard
 	revision int64
 	draws    int64
+	noteID   int64
 
 	peers     share     // the fleet's part against this process's, for an outage
 	burst     float64   // what the others took between the last two exchanges
@@ -67,7 +68,7 @@ func (m *meter) entry(rtt latency, now time.Time) ledger.Entry {
 		a.id = accountID("limit", k.model, k.name, k.unit, k.partition, k.window.String(), fmt.Sprint(k.quota))
 	}
 	m.advance(now)
-	e := ledger.Entry{Account: a.id, Seen: a.taken, Pause: unpublished(m.pausedUntil, &a.published, now)}
+	e := ledger.Entry{Account: a.id, Seen: a.taken, SeenNote: a.noteID, Pause: unpublished(m.pausedUntil, &a.published, now)}
 	if a.joined || a.fresh || !m.counted {
 		// If the ledger has lost the account, others may have spent some of this unheard.
 		e.Left = max(m.left/a.peers.weight(), min(m.left, 1), 0)
@@ -145,7 +146,7 @@ func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt *latency, took t
 	if b.Revision != a.revision && !a.fresh {
 		m.all, m.current = m.all[:0], m.current[:0] // they predate the cut
 	}
-	a.joined, a.taken, a.revision, a.draws = true, b.Taken, b.Revision, b.Draws
+	a.joined, a.taken, a.revision, a.draws, a.noteID = true, b.Taken, b.Revision, b.Draws, b.NoteID
 
 	if at := now.time.Add(-b.NoteAge); noted && at.Sub(m.heard.time) > 2*took {
 		m.adoptNote(n, at, 2*took, now)

@@ -50,11 +50,13 @@ type Entry struct {
 	NoteAge time.Duration
 
 	// A draw takes Cost. It requires that Need is left, or will be at Rate
-	// units a second, or else that Probe is set and the total is still Seen.
-	// Its slot comes Gap after the last one, as far as patience allows.
+	// units a second, or else that Probe is set and neither the total nor the
+	// note has changed from Seen and SeenNote. Its slot comes
+	// Gap after the last one, as far as patience allows.
 	Cost, Need, Rate float64
 	Probe            bool
 	Seen             float64
+	SeenNote         int64
 	Gap              time.Duration
 }
 
@@ -75,4 +77,5 @@ type Balance struct {
 	Pause          time.Duration
 	Note           []byte
 	NoteAge        time.Duration
+	NoteID         int64
 }

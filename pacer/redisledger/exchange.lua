@@ -12,6 +12,7 @@ for i, e in ipairs(x.entries) do
   local a = {note = stored[1] or '', cut = 0}
   for j, name in ipairs(fields) do a[name] = tonumber(stored[j + 1]) or 0 end
   accounts[i] = a
+  local probe = e.probe and math.abs(a.taken - e.seen) < 1e-6 and e.seenNote == text(a.noted)
 
   if a.revision == 0 then
     a.revision, a.ceiling = now, e.left
@@ -35,7 +36,7 @@ for i, e in ipairs(x.entries) do
     a.draws, a.dirty = a.draws + 1, true
     spaced = math.max(spaced, a.last + e.gap)
     local short = a.taken + e.need - a.ceiling
-    if short > 1e-6 and not (e.probe and math.abs(a.taken - e.seen) < 1e-6) then
+    if short > 1e-6 and not probe then
       granted = granted and e.rate > 0
       if granted then due = math.max(due, now + short / e.rate * 1e6) end
     end
@@ -55,7 +56,7 @@ for i, a in ipairs(accounts) do
     redis.call('HSET', KEYS[i], 'note', a.note, unpack(values))
     redis.call('PEXPIRE', KEYS[i], math.ceil((x.keep + math.max(a.paused - now, 0)) / 1000))
   end
-  for _, n in ipairs({a.taken, a.ceiling, a.revision, a.cut, a.draws, a.before - now, a.paused - now, now - a.noted}) do
+  for _, n in ipairs({a.taken, a.ceiling, a.revision, a.cut, a.draws, a.before - now, a.paused - now, now - a.noted, a.noted}) do
     result[#result + 1] = text(n)
   end
   result[#result + 1] = a.note

@@ -89,13 +89,14 @@ func marshal(x ledger.Exchange) ([]byte, error) {
 		Rate      float64 `json:"rate"`
 		Probe     bool    `json:"probe"`
 		Seen      float64 `json:"seen"`
+		SeenNote  int64   `json:"seenNote,string"`
 		Gap       int64   `json:"gap"`
 	}
 	entries := make([]entry, len(x.Entries))
 	for i, e := range x.Entries {
 		entries[i] = entry{
 			e.Ceiling, e.Left, e.Revision, e.HasAtMost, e.AtMost, e.AtMostAge.Microseconds(), e.Pause.Microseconds(),
-			string(e.Note), e.NoteAge.Microseconds(), e.Cost, e.Need, e.Rate, e.Probe, e.Seen, e.Gap.Microseconds(),
+			string(e.Note), e.NoteAge.Microseconds(), e.Cost, e.Need, e.Rate, e.Probe, e.Seen, e.SeenNote, e.Gap.Microseconds(),
 		}
 	}
 	return json.Marshal(struct {
@@ -107,9 +108,9 @@ func marshal(x ledger.Exchange) ([]byte, error) {
 }
 
 // unmarshal reads the script's reply: the delay, negative if the draw was not
-// granted, and then for each account eight numbers and a note.
+// granted, and then for each account nine numbers and a note.
 func unmarshal(reply []string, accounts int) (st ledger.Statement, err error) {
-	const perAccount = 9
+	const perAccount = 10
 	if len(reply) != 1+accounts*perAccount {
 		return st, fmt.Errorf("redisledger: reply of %d values for %d accounts", len(reply), accounts)
 	}
@@ -127,7 +128,7 @@ func unmarshal(reply []string, accounts int) (st ledger.Statement, err error) {
 	for f := reply[1:]; len(f) > 0; f = f[perAccount:] {
 		st.Balances = append(st.Balances, ledger.Balance{
 			Taken: number(f[0]), Ceiling: number(f[1]), Revision: int64(number(f[2])), Cut: number(f[3]), Draws: int64(number(f[4])),
-			LastSlot: micros(f[5]), Pause: micros(f[6]), NoteAge: micros(f[7]), Note: []byte(f[8]),
+			LastSlot: micros(f[5]), Pause: micros(f[6]), NoteAge: micros(f[7]), NoteID: int64(number(f[8])), Note: []byte(f[9]),
 		})
 	}
 	return st, err

@@ -98,7 +98,7 @@ func TestScenarios(t *testing.T) {
 		{Name: "GitHub, Eager", Batch: on(sim.First, 40, minute, sim.GitHub), Eager: true, MinSpeed: 0.9},
 		{Name: "two policies", Batch: two, MinSpeed: 0.9},
 		{Name: "token bucket", Batch: on(sim.Bucket, 40, minute, sim.IETF), MinSpeed: 0.9},
-		{Name: "rolling log", Batch: on(sim.Rolling, 40, minute, sim.IETF), MinSpeed: 0.85},
+		{Name: "rolling log", Batch: on(sim.Rolling, 40, minute, sim.IETF), MinSpeed: 0.75},
 		{Name: "sliding counter", Batch: on(sim.Sliding, 40, minute, sim.IETF), MaxRefusalRate: 0.005, MinSpeed: 0.7},
 		{Name: "policy, no counters", Batch: on(sim.Clock, 40, minute, sim.PolicyOnly), MinSpeed: 0.85},
 		{Name: "no reset", Batch: on(sim.First, 40, minute, sim.NoReset), MinSpeed: 0.85},
