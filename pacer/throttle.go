@@ -32,6 +32,10 @@ const (
 	firstBackoff = time.Second
 	maxBackoff   = 5 * time.Minute
 
+	// A first episode is judged only if it is this brief and follows this many successes.
+	briefPause = 2 * time.Second
+	minSample  = 16
+
 	// outgrown is how far the pace may creep before the limit is taken to be gone.
 	outgrown = 1000
 )
@@ -126,8 +130,11 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 		}
 		t.best = max(measured, t.best)
 		t.rate = max(measured, t.best/2)
+	case pause <= briefPause && t.successes >= minSample:
+		// A first guess, on the high side. After a brief pause, a wrong one costs little.
+		t.rate = t.successes / pause.Seconds()
 	default:
-		// One episode gives no rate, and may have been a stray.
+		// Otherwise one episode gives no rate, and may have been a stray.
 		t.expected = max(int(t.successes)-1, 0)
 	}
 	// An episode costs about a round trip's worth of refusals. Space episodes
