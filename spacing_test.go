@@ -143,6 +143,14 @@ func TestProbing(t *testing.T) {
 		crowd(512, func(int) { get(t, tr, "/", 1) })()
 		assert.InDelta(t, 0.1, api.times()[511], 1e-9)
 	})
+	inBubble(t, "a near server with no headers is approached gradually, but not for long", func(t *testing.T) {
+		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {
+			time.Sleep([]time.Duration{time.Millisecond, time.Minute}[min(n, 1)])
+			return reply(200)(), nil
+		})
+		crowd(5, func(int) { get(t, tr, "/", 1) })()
+		assert.Equal(t, []float64{0, 0.001, 0.001, 0.101, 0.101}, api.times())
+	})
 	inBubble(t, "a route without headers does not vouch for another", func(t *testing.T) {
 		tr, api := scripted(func(_ int, req *http.Request) (*http.Response, error) {
 			time.Sleep(100 * time.Millisecond)

@@ -79,6 +79,8 @@ func TestMixtures(t *testing.T) {
 	}
 	noBurst := on(sim.Bucket, 1, 100*time.Millisecond, sim.Bare, 2500)
 	noBurst.MinRTT, noBurst.MaxRTT = time.Millisecond, 3*time.Millisecond
+	briefNoBurst := noBurst
+	briefNoBurst.Jobs = 600
 	for _, s := range []sim.Scenario{
 		{Name: "ten a minute", Batch: on(sim.Clock, 10, minute, sim.IETF, 300), MinSpeed: 0.95},
 		{Name: "one second, window unstated", Batch: on(sim.Clock, 50, s, sim.Epoch, 1000), MinSpeed: 0.7},
@@ -90,7 +92,8 @@ func TestMixtures(t *testing.T) {
 		{Name: "Shopify, slow leak", Batch: on(sim.Bucket, 10, minute, sim.Shopify, 300), MaxRefusalRate: 0.01, MinSpeed: 0.85},
 		{Name: "Anthropic", Batch: llm(sim.Anthropic, 4), MinSpeed: 0.9},
 		{Name: "dense tokens", Batch: llm(sim.OpenAI, 2), MinSpeed: 0.93},
-		{Name: "no burst, no headers", Batch: noBurst, MaxRefusalRate: 0.02, MinSpeed: 0.7},
+		{Name: "no burst, no headers", Batch: noBurst, MaxRefusalRate: 0.02, MinSpeed: 0.8},
+		{Name: "no burst, no headers, short batch", Batch: briefNoBurst, MaxRefusalRate: 0.03, MinSpeed: 0.65},
 		{Name: "headers on refusals only", Batch: telling(on(sim.Bucket, 100, minute, sim.IETF, 1500), func(int) bool { return false }), MaxRefusalRate: 0.02, MinSpeed: 0.9},
 		{Name: "headers when nearly spent", Batch: telling(on(sim.Clock, 100, minute, sim.Epoch, 1500), func(r int) bool { return r < 10 }), MaxRefusalRate: 0.02, MinSpeed: 0.85},
 		{Name: "eight strangers", Batch: strangers(on(sim.Clock, 100, minute, sim.IETF, 1600), 8), MaxRefusalRate: 0.005, MinSpeed: 0.8},

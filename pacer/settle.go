@@ -166,4 +166,7 @@ func (s *scope) settle(t *Ticket, o Outcome, r Reading, at time.Time) {
 	if r := t.ramps[1]; r != nil && len(named) == 0 {
 		r.widen(contactStep)
 	}
+	if l := t.lane; s.replies == 1 && len(l.meters) == 0 && l.waiting() > 0 {
+		l.recovery.open(now, s.rtt.smooth)
+	}
 }

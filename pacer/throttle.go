@@ -22,6 +22,7 @@ type throttle struct {
 	successes float64   // since then
 	expected  int       // sends until the last run's length is reached again
 	lastSend  time.Time
+	burst     float64 // the length of the last run that had no rate
 
 	rate     float64 // requests a second; 0: none
 	best     float64 // the highest rate measured, fading
@@ -42,8 +43,10 @@ const (
 
 // pace is the rate to send at now: a little under what was measured, creeping
 // up slowly at first and then fast, in case the limit has gone.
-func (t *throttle) pace() float64 {
-	x := t.successes / t.patience
+func (t *throttle) pace() float64 { return t.paceAfter(t.successes) }
+
+func (t *throttle) paceAfter(successes float64) float64 {
+	x := successes / t.patience
 	return t.rate * 0.97 * math.Exp(0.1*x*x)
 }
 
@@ -115,21 +118,20 @@ func (t *throttle) succeeded(sent moment, rtt latency) {
 // measure sets the rate at the end of an episode.
 func (t *throttle) measure(end time.Time, rtt latency) {
 	pause := max(end.Sub(t.began.time), time.Millisecond)
+	if t.rate == 0 {
+		// Patience earned by a long first run must not prolong the low rate that a short second one sets.
+		t.burst, t.patience = max(t.successes, 1), 0
+	}
 	switch span := end.Sub(t.since); {
 	case t.rate > 0 || span < 10*pause+time.Minute:
 		// Refusals that come whatever the pace would drive it to nothing, so
 		// it stays within reach of the best.
 		measured := t.successes / max(span, pause).Seconds()
-		if t.rate > 0 && t.pace() > 1.5*t.rate {
-			// The pace crept a long way unrefused. A limiter that allows no
-			// burst saves nothing up meanwhile, so the average undersells it.
-			measured = max(measured, 0.7*t.pace())
-		}
 		if t.successes < 20 {
 			t.best *= 0.98
 		}
 		t.best = max(measured, t.best)
-		t.rate = max(measured, t.best/2)
+		t.rate = max(measured, t.best/2, t.sustained())
 	case pause <= briefPause && t.successes >= minSample:
 		// A first guess, on the high side. After a brief pause, a wrong one costs little.
 		t.rate = t.successes / pause.Seconds()
@@ -137,41 +139,20 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 		// Otherwise one episode gives no rate, and may have been a stray.
 		t.expected = max(int(t.successes)-1, 0)
 	}
-	// An episode costs about a round trip's worth of refusals. Space episodes
-	// so that those stay under one in a hundred, but while there have been few
-	// episodes and few successes to go by, be quick to try for more.
-	most := 200 * max(t.rate*rtt.smooth.Seconds(), 1)
+	// An episode costs a round trip's worth of refusals and a pause. Space episodes
+	// so that those stay under a hundredth and a tenth, but while there have been
+	// few episodes and few successes to go by, be quick to try for more.
+	most := max(200*max(t.rate*rtt.smooth.Seconds(), 1), 10*t.rate*min(pause, briefPause).Seconds())
 	t.patience = min(2*max(t.successes, t.patience, 1), most)
 }
 
-// A ramp lets requests go gradually while it is unknown what they will meet.
-type ramp struct {
-	limit    int  // 0: no limit
-	since    tick // only requests sent after this widen it
-	inFlight int
-	lastSend time.Time
-}
-
-func (r *ramp) judge(v *verdict) {
-	if r.limit > 0 && r.inFlight >= r.limit {
-		v.pending.extend(hold{r.lastSend.Add(probeGap), ReasonProbe, nil})
+// sustained is the pace allowed at the end of the run, less what a burst could
+// explain. A limiter that allows little burst saves nothing up while the pace is
+// low, so the average of the whole run undersells it. The caller may not have
+// used that pace, so it is a guess for one run and no floor for later ones.
+func (t *throttle) sustained() (rate float64) {
+	for tail := 2 * t.burst; t.rate > 0 && tail <= t.successes; tail *= 2 {
+		rate = max(rate, t.paceAfter(t.successes-tail/2)*(1-t.burst/tail))
 	}
-}
-
-func (r *ramp) enter(now time.Time) {
-	r.inFlight++
-	r.lastSend = now
-}
-
-// restart goes back to one request at a time.
-func (r *ramp) restart(at tick) { r.limit, r.since = 1, at }
-
-// widen lets n more be in flight, and lifts the limit once it is wide.
-func (r *ramp) widen(n int) {
-	const wide = 64
-	if r.limit == 0 || r.limit+n > wide {
-		r.limit = 0
-		return
-	}
-	r.limit += n
+	return rate
 }
