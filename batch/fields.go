@@ -16,6 +16,8 @@ import (
 	"github.com/ratepace/ratepace/internal/outbound"
 )
 
+var errIDType = errors.New("the id must be a string or a number")
+
 // fields are the members of an input line. Any others are the user's own.
 type fields struct {
 	ID       json.RawMessage            `json:"id"`
@@ -118,7 +120,7 @@ func (f *fields) id(lineNumber int) (string, error) {
 		}
 		id, ok := scalar(value)
 		if !ok {
-			return "", errors.New("the id must be a string or a number")
+			return "", errIDType
 		}
 		if id != "" {
 			return id, nil

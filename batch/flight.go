@@ -237,7 +237,7 @@ func (f *flight) retract() {
 }
 
 func (f *flight) record(s state) *record {
-	return &record{ID: f.req.id, State: s, Request: f.req.sum, Round: f.round, Keyed: f.req.keyed}
+	return &record{ID: recordID(f.req.id), State: s, Request: f.req.sum, Round: f.round, Keyed: f.req.keyed}
 }
 
 // result returns the record of a finished line.

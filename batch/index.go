@@ -138,9 +138,9 @@ func (b *Batch) blame(x index, bad func(i int) bool, cause func(i int, id string
 
 // resume opens the results file, and works out from it which lines are due.
 func (b *Batch) resume(path string, x index) (err error) {
-	lost := map[string]*record{} // cut off in flight, and not safe to resend
+	lost := map[recordID]*record{} // cut off in flight, and not safe to resend
 	b.journal, err = openJournal(path, func(rec *record) {
-		e := x.find(rec.ID)
+		e := x.find(string(rec.ID))
 		if e == nil {
 			return
 		}

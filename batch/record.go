@@ -12,7 +12,7 @@ import (
 // A record is a line of the results file, after the first. Only the record of
 // a finished request has a Status or an Error.
 type record struct {
-	ID         string          `json:"id"`
+	ID         recordID        `json:"id"`
 	State      state           `json:"state"`
 	Status     int             `json:"status,omitempty"`
 	Body       json.RawMessage `json:"body,omitempty"`
@@ -22,6 +22,19 @@ type record struct {
 	Request    fingerprint     `json:"request,omitzero"`
 	Round      uint16          `json:"round,omitempty"` // rejections that were retried
 	Keyed      bool            `json:"keyed,omitempty"` // sent with an Idempotency-Key
+}
+
+// A recordID is written as a string. It is read from a number too, since people
+// who settle a line by hand copy its id from the input.
+type recordID string
+
+func (id *recordID) UnmarshalJSON(value []byte) error {
+	text, ok := scalar(value)
+	if !ok {
+		return errIDType
+	}
+	*id = recordID(text)
+	return nil
 }
 
 // setBody stores JSON as JSON, other text as a string, and the rest in base64.

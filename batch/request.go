@@ -185,6 +185,9 @@ func (r *request) build(ctx context.Context, run string, round int) (*http.Reque
 		return nil, err
 	}
 	req.URL, req.Host, req.Header = r.url, r.header.Get("Host"), r.header.Clone()
+	// Left to itself, net/http asks for gzip and decodes it. A reply that stayed
+	// compressed could be neither read nor searched for credentials.
+	req.Header.Del("Accept-Encoding")
 	if r.keyed && req.Header.Get(idempotencyKey) == "" {
 		req.Header.Set(idempotencyKey, r.key(run, round))
 	}

@@ -210,6 +210,15 @@ func TestUnknownLinesCanBeSettledByHand(t *testing.T) {
 	assert.Equal(t, `{"order":2}`, f.takeCalls()[0].body)
 }
 
+func TestALineIsSettledByItsNumericID(t *testing.T) {
+	const input = `{"id":12345678901234567890,"url":"/refunds","body":{}}`
+	f := newFixture(t, lost)
+	require.Equal(t, 1, f.finish(input).Unknown)
+	f.setFile(f.file() + `{"id":12345678901234567890,"state":"done"}` + "\n")
+
+	assert.Equal(t, batch.Summary{Total: 1, Done: 1, Earlier: 1}, f.finish(input))
+}
+
 func TestTwoRunsCannotShareResults(t *testing.T) {
 	f := newFixture(t, created)
 	first, err := f.open(strings.NewReader(refunds(1)))

@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -294,6 +295,21 @@ func TestCredentialsAreNotRecorded(t *testing.T) {
 	assert.NotContains(t, f.file(), "secret-")
 	assert.NotContains(t, f.file(), basic)
 	assert.Equal(t, `outcome unknown: malformed response "https://api.test/a"`, f.results()["2"].Error)
+}
+
+func TestCompressedRepliesAreDecodedAndRedacted(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		_, _ = fmt.Fprintf(zipped, `{"key":%q}`, r.Header.Get("X-Api-Key"))
+		assert.NoError(t, zipped.Close())
+	}))
+	defer api.Close()
+	f := newFixture(t, nil)
+	f.cfg = batch.Config{BaseURL: api.URL, Header: http.Header{"X-Api-Key": {"secret-1"}}, Transport: &ratepace.Transport{}}
+	f.finish(`{"url":"/a","headers":{"accept-encoding":"gzip, br"}}`)
+
+	assert.JSONEq(t, `{"key":"[redacted]"}`, string(f.results()["1"].Body))
 }
 
 // net/http resends some requests by itself when a reused connection drops.
