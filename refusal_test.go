@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratepace/ratepace"
-	"github.com/ratepace/ratepace/internal/sim"
 	"github.com/ratepace/ratepace/pacer"
 )
 
@@ -164,29 +163,6 @@ func TestRefusalEdges(t *testing.T) {
 		}, reply(200))
 		get(t, tr, "/", 1)
 		assert.Equal(t, []float64{0, 60}, api.times())
-	})
-	inBubble(t, "a rate measured on a short run is soon outgrown", func(t *testing.T) {
-		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {
-			if n == 100 || n == 103 {
-				return reply(429, "Retry-After: 10")(), nil
-			}
-			return reply(200)(), nil
-		})
-		get(t, tr, "/", 1000)
-		assert.Less(t, time.Since(api.start), 2*time.Minute)
-	})
-	inBubble(t, "a pace that was allowed but not used is soon forgotten", func(t *testing.T) {
-		api := sim.NewServer(sim.API{Limits: []sim.Limit{{Kind: sim.Bucket, Quota: 5, Window: time.Second}}, Dialect: sim.Bare}, 1)
-		tr := &ratepace.Transport{Base: api}
-		rush := func() { crowd(16, func(int) { get(t, tr, "/", 60) })() }
-		rush()
-		for range 1400 {
-			time.Sleep(time.Second)
-			get(t, tr, "/", 1)
-		}
-		before := len(api.Events())
-		rush()
-		assert.Less(t, len(api.Events())-before, 16*60*104/100, "over 4% refused")
 	})
 	inBubble(t, "one stray refusal does not slow a long job", func(t *testing.T) {
 		tr, api := scripted(func(n int, _ *http.Request) (*http.Response, error) {

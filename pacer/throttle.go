@@ -11,7 +11,7 @@ import (
 //
 // An episode starts with a refusal and ends with the next success of a request
 // sent after it. From the end of one episode to the end of the next, the server
-// has granted just what its limit allows, whatever its algorithm.
+// has granted at most what its limit allows, whatever its algorithm.
 type throttle struct {
 	began  moment // the start of the current or last episode
 	latest tick   // the last refusal that was news
@@ -22,7 +22,7 @@ type throttle struct {
 	successes float64   // since then
 	expected  int       // sends until the last run's length is reached again
 	lastSend  time.Time
-	burst     float64 // the length of the last run that had no rate
+	burst     float64 // the length of a run that no pace held back
 
 	rate     float64 // requests a second; 0: none
 	best     float64 // the highest rate measured, fading
@@ -127,11 +127,14 @@ func (t *throttle) measure(end time.Time, rtt latency) {
 		// Refusals that come whatever the pace would drive it to nothing, so
 		// it stays within reach of the best.
 		measured := t.successes / max(span, pause).Seconds()
+		if measured < t.rate/2 {
+			t.burst = max(t.burst, t.successes) // the pace was so far over the limit that the run was one burst
+		}
 		if t.successes < 20 {
 			t.best *= 0.98
 		}
 		t.best = max(measured, t.best)
-		t.rate = max(measured, t.best/2, t.sustained())
+		t.rate = max(measured, t.best/2, min(t.sustained(), 4*measured))
 	case pause <= briefPause && t.successes >= minSample:
 		// A first guess, on the high side. After a brief pause, a wrong one costs little.
 		t.rate = t.successes / pause.Seconds()
