@@ -11,6 +11,7 @@ import (
 
 	"github.com/ratepace/ratepace"
 	"github.com/ratepace/ratepace/internal/sim"
+	"github.com/ratepace/ratepace/pacer"
 )
 
 // TestEstimate asks for the finish time as replies come in, and compares each
@@ -24,13 +25,23 @@ func TestEstimate(t *testing.T) {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
 			for seed := range uint64(sim.Seeds) {
-				synctest.Test(t, func(t *testing.T) { checkEstimates(t, s, seed) })
+				synctest.Test(t, func(t *testing.T) { checkEstimates(t, s, strategyOf(s), seed) })
 			}
 		})
 	}
 }
 
-func checkEstimates(t *testing.T, s sim.Scenario, seed uint64) {
+func TestEstimateOfAnEvenPaceOnABucket(t *testing.T) {
+	for _, workers := range []int{1, 16} {
+		for _, rtt := range []time.Duration{10 * time.Millisecond, 100 * time.Millisecond} {
+			api := sim.API{Limits: []sim.Limit{{Kind: sim.Bucket, Quota: 100, Window: time.Minute}}, MinRTT: rtt, MaxRTT: 3 * rtt}
+			s := sim.Scenario{Batch: sim.Batch{API: api, Jobs: 200, Workers: workers}}
+			synctest.Test(t, func(t *testing.T) { checkEstimates(t, s, pacer.Even, 1) })
+		}
+	}
+}
+
+func checkEstimates(t *testing.T, s sim.Scenario, strategy pacer.Strategy, seed uint64) {
 	type forecast struct {
 		at    time.Time
 		takes time.Duration
@@ -38,7 +49,7 @@ func checkEstimates(t *testing.T, s sim.Scenario, seed uint64) {
 	forecasts := make([]forecast, s.Jobs+1)
 	var begun, done atomic.Int64
 	s.Run(seed, func(base http.RoundTripper) sim.Sender {
-		tr := &ratepace.Transport{Base: base, Strategy: strategyOf(s), Logger: quiet}
+		tr := &ratepace.Transport{Base: base, Strategy: strategy, Logger: quiet}
 		_, known := tr.Estimate(sim.NewRequest(nil), 1)
 		assert.False(t, known, "before any reply")
 		send := sender(tr, s.Backlog)

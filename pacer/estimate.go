@@ -78,9 +78,10 @@ func (m *meter) finish(j job, cost float64, rtt latency, now time.Time) float64 
 	if m.refill.kind == bucket && m.refill.rate > 0 {
 		return j.drain(left, quota, m.refill.rate/cost)
 	}
-	if m.key.window > 0 && m.stated.Refill != RefillAtReset && m.stated.Remaining >= m.quota-cost && fitsBucket(m.stated) && m.reset.reported {
-		// One request into a quota that is about to be whole again: a bucket
-		// is far likelier than the last second of a window.
+	barelyUsed := m.stated.Remaining >= m.quota-max(cost, m.quota/4)
+	if m.key.window > 0 && m.stated.Refill != RefillAtReset && barelyUsed && !m.refill.misfit && m.reset.reported {
+		// Every reset so far is the time that a bucket would take to fill, which
+		// is far likelier than a window that happens to end just then.
 		return j.drain(left, quota, quota/m.key.window.Seconds())
 	}
 

@@ -27,7 +27,8 @@ const (
 // A refill tracks how quota returns between replies.
 type refill struct {
 	kind     refillKind
-	disproof int // refusals that contradicted an inferred kind
+	disproof int  // refusals that contradicted an inferred kind
+	misfit   bool // some reply could not have come from a bucket
 
 	rate  float64 // units a second that can be counted on
 	until time.Time
@@ -42,6 +43,7 @@ const maxDisproof = 2
 // m.reset and m.stated.
 func (m *meter) infer(l Limit, c charge, end interval, where placement, first, refused bool, sent, now time.Time) {
 	f := &m.refill
+	f.misfit = f.misfit || !fitsBucket(l)
 	lastWindow := m.spent - f.spentBefore
 	if where == nextWindow {
 		f.spentBefore = m.spent - m.unanswered() - c.amount

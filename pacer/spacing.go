@@ -157,7 +157,8 @@ func (m *meter) gap(step, usable float64, strategy Strategy, rtt latency, now ti
 		}
 		return seconds(step / max(m.refill.rate+spare/max(horizon, time.Second).Seconds(), m.refill.rate*0.75))
 	case !aim.After(now) && strategy == Even:
-		return seconds(m.fillTime().Seconds() * step / m.quota)
+		// At just the policy's rate a bucket would stay full, and so unrecognised.
+		return seconds(0.75 * m.fillTime().Seconds() * step / m.quota)
 	case !aim.After(now):
 		return 0
 	}
