@@ -50,10 +50,14 @@ func measureServers(t *testing.T, r *report, opts options) {
 		urls[i] = [2]string{target.start(t, limit), target.start(t, limit)}
 	}
 	ours, theirs := make([]outcome, len(targets)), make([]outcome, len(targets))
+	// Opening bursts that coincided would stretch each other's round trips a hundredfold.
+	const stagger = 250 * time.Millisecond
 	var g group
 	for i := range targets {
 		g.Go(func() { ours[i] = postRefunds(t.Context(), urls[i][0], jobs, limit, pacedOver) })
+		time.Sleep(stagger)
 		g.Go(func() { theirs[i] = postRefunds(t.Context(), urls[i][1], jobs, limit, retryingOver) })
+		time.Sleep(stagger)
 	}
 	g.Wait()
 
