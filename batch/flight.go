@@ -50,6 +50,7 @@ type flight struct {
 	round uint16
 
 	open  bool   // the journal's last word on the line is "sending"
+	stuck bool   // it is "sending" though nothing came of it, and the journal has failed
 	doubt bool   // an attempt before the latest may have been applied
 	last  *reply // of the latest attempt; nil before the first
 
@@ -215,6 +216,7 @@ func (f *flight) commit() error {
 	err := f.run.journal.append(f.record(stateSending))
 	if err == nil {
 		err = f.run.journal.sync()
+		f.stuck = err != nil
 	}
 	if err != nil {
 		f.run.stop(err)
@@ -232,6 +234,7 @@ func (f *flight) retract() {
 	}
 	f.open = false
 	if err := f.run.journal.append(f.record(statePending)); err != nil {
+		f.stuck = true
 		f.run.stop(err)
 	}
 }

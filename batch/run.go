@@ -93,6 +93,10 @@ func (r *run) send(req *request, e entry) {
 		}
 		o = f.fly(0)
 	}
+	if f.stuck && !req.repeatable() {
+		r.finish(stateUnknown) // as the next run will find it
+		return
+	}
 	if o.state == statePending {
 		r.weigh(o)
 		return
@@ -104,11 +108,16 @@ func (r *run) send(req *request, e entry) {
 		}
 		o.state = stateUnknown // as the next run will find it
 	}
-	r.mu.Lock()
-	r.summary.Pending--
-	r.summary.count(o.state)
-	r.mu.Unlock()
+	r.finish(o.state)
 	r.weigh(o)
+}
+
+// finish counts a line as no longer pending.
+func (r *run) finish(s state) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.summary.Pending--
+	r.summary.count(s)
 }
 
 // takeBacklog counts a line as handed to the client, and returns the backlog
