@@ -29,10 +29,15 @@ type account struct {
 	least     float64   // the least count among such replies, in this window
 	leastSent time.Time
 	surprised bool // one fell further than the fleet can explain
+
+	resumeTaken float64 // the fleet's total after the request whose reply gave reset.resume
 }
 
 // fairGap is the most that a burst is slowed by to let processes take turns.
 const fairGap = 5 * time.Millisecond
+
+// briefWindow is too short for a rise to show, or to spare time for a second draw.
+const briefWindow = 3 * time.Second
 
 func accountID(kind string, parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
@@ -101,6 +106,11 @@ func (m *meter) addDraw(e *ledger.Entry, r *Request, strategy Strategy, rtt late
 		e.Rate = m.refill.rate
 	}
 	e.Probe = m.fleet.joined && e.Need > m.available()+epsilon && !v.binding().active(now)
+	if e.Probe && m.refill.rate == 0 && m.period() > briefWindow {
+		// If another process has probed already, the gap below is out of date. Spending
+		// a low count without one would hide the rise that shows a sliding window.
+		e.Need = max(e.Need, m.quota/2)
+	}
 	if e.Gap = max(v.guide.until.Sub(m.lastSend), 0); v.courtesy.reason == ReasonSpacing && v.courtesy.until.Before(m.reset.resume) {
 		e.Gap = max(v.courtesy.until.Sub(m.lastSend), 0)
 	}
@@ -157,6 +167,14 @@ func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt *latency, took t
 	}
 	m.forgive(m.newest.time)
 	m.raise(now.time)
+
+	// A reply with a whole quota spent after it was from an earlier window, though
+	// no one process saw the count rise. Its reset says nothing of this one.
+	if r := &m.reset; b.Taken-a.resumeTaken > m.quota-epsilon && last.Before(r.resume) && m.refill.rate == 0 {
+		r.latest = later(r.latest, resetInterval(m.stated, m.heard.time, m.heard.time, m.period()).late)
+		r.loosen(now.tick)
+		a.resumeTaken = b.Taken
+	}
 }
 
 // A note passes on what a meter knows besides its count. Its times are measured
@@ -170,6 +188,7 @@ type note struct {
 	Kind                         refillKind
 	Rate                         float64
 	TakenBefore                  float64 // the fleet's total when the window began
+	ResumeTaken                  float64 // and after the request whose reply gave Resume
 }
 
 func encode[T note | []note](v T) []byte {
@@ -183,6 +202,7 @@ func (m *meter) note(rtt latency, at time.Time) note {
 		Limit: m.stated, Quota: m.quota, Counted: m.counted, RoundTrip: rtt.slowest,
 		Early: r.span.early.Sub(at), Late: r.span.late.Sub(at), Resume: r.resume.Sub(at), Longest: r.longest,
 		Kind: m.refill.kind, Rate: m.refill.rate, TakenBefore: m.fleet.taken - (m.spent - m.refill.spentBefore),
+		ResumeTaken: m.fleet.resumeTaken,
 	}
 }
 
@@ -199,10 +219,10 @@ func (m *meter) adoptNote(n note, at time.Time, blur time.Duration, now moment) 
 	resume := at.Add(n.Resume)
 	if first || r.place(end, 0) == nextWindow {
 		r.open(end, now)
-		r.resume = resume
+		r.resume, m.fleet.resumeTaken = resume, n.ResumeTaken
 		m.refill.spentBefore = m.spent - (m.fleet.taken - n.TakenBefore)
 	} else if resume.Sub(r.resume) > blur {
-		r.resume = resume
+		r.resume, m.fleet.resumeTaken = resume, n.ResumeTaken
 	}
 	r.latest = later(r.latest, r.resume)
 	if n.Kind >= m.refill.kind {

@@ -68,6 +68,7 @@ type charge struct {
 	remaining float64   // the latest count
 	early     time.Time // and the early end of its reset
 	prevSend  time.Time
+	taken     float64 // the fleet's total, this request included
 }
 
 func (m *meter) name() string { return cmp.Or(m.key.name, m.key.unit) }
@@ -157,7 +158,7 @@ func (m *meter) take(r *Request, now time.Time) charge {
 		c.amount = m.quota
 	}
 	c.ceiling, c.remaining = m.left+m.spent, m.stated.Remaining
-	c.early, c.prevSend = m.reset.lastEarly, m.lastSend
+	c.early, c.prevSend, c.taken = m.reset.lastEarly, m.lastSend, m.fleet.taken
 	if !m.counted {
 		c.ceiling = math.Inf(-1)
 	}
@@ -204,7 +205,10 @@ func (m *meter) observe(l Limit, c charge, refused bool, sent, now moment, rtt l
 		l.Remaining = max(l.Remaining-c.amount, 0)
 	}
 	if l.HasRemaining {
-		m.observeCount(l, c, refused, sent, now)
+		resume := m.reset.resume
+		if m.observeCount(l, c, refused, sent, now); !m.reset.resume.Equal(resume) {
+			m.fleet.resumeTaken = c.taken
+		}
 	} else {
 		m.observePolicy(l, c, now.time, rtt)
 	}

@@ -129,7 +129,7 @@ func (s Strategy) spreads(left, quota, backlog float64) bool {
 // rounding costs more than one request does, and that request, being within
 // the count, can look for the next window at no risk.
 func (m *meter) wantsScout(amount float64, backlog int) bool {
-	short := m.reset.rolled && m.key.window == 0 && m.stated.Precision == 0 && m.period() <= 3*time.Second
+	short := m.reset.rolled && m.key.window == 0 && m.stated.Precision == 0 && m.period() <= briefWindow
 	last := m.available() < 2*amount && backlog != 1
 	return short && last && m.refill.rate == 0 && m.timeFor(amount) <= time.Second/4
 }

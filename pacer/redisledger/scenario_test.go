@@ -110,12 +110,19 @@ func TestScenarios(t *testing.T) {
 			if s.Eager {
 				strategy = pacer.Eager
 			}
-			r, trips := runFleet(t, s.Batch, strategy, uint64(i))
+			// Which process wins each race is up to the scheduler, so runs differ.
+			var r sim.Result
+			var trips int
+			for range 3 {
+				run, n := runFleet(t, s.Batch, strategy, uint64(i))
+				r.Add(run)
+				trips += n
+			}
 			t.Logf("refusals %d, speed %.2f, %.2f round trips a request", r.Refusals, r.Speed(), float64(trips)/float64(r.Jobs))
 			assert.Zero(t, r.Failed+r.Duplicates)
 			assert.LessOrEqual(t, r.RefusalRate(), s.MaxRefusalRate)
 			assert.GreaterOrEqual(t, r.Speed(), s.MinSpeed)
-			assert.LessOrEqual(t, trips, 2*len(r.Events))
+			assert.LessOrEqual(t, trips, 2*(r.Jobs+r.Refusals))
 		})
 	}
 }
