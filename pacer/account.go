@@ -170,7 +170,8 @@ func (m *meter) reconcile(e ledger.Entry, b ledger.Balance, rtt *latency, took t
 
 	// A reply with a whole quota spent after it was from an earlier window, though
 	// no one process saw the count rise. Its reset says nothing of this one.
-	if r := &m.reset; b.Taken-a.resumeTaken > m.quota-epsilon && last.Before(r.resume) && m.refill.rate == 0 {
+	spanned := b.Taken-a.resumeTaken > m.quota-epsilon && m.refill.rate == 0
+	if r := &m.reset; spanned && r.reported && last.Before(r.resume) {
 		r.latest = later(r.latest, resetInterval(m.stated, m.heard.time, m.heard.time, m.period()).late)
 		r.loosen(now.tick)
 		a.resumeTaken = b.Taken
