@@ -76,14 +76,15 @@ func mustGet(t *testing.T, m *member, url string) {
 	require.NoError(t, err)
 }
 
+// Each case has its own Redis. Budgets are kept by origin, so in a shared one an
+// API that was given an earlier case's port would inherit its spent budget.
 func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 	t.Parallel()
-	addr := redistest.Start(t).Addr
 	countdown := func(n int, w http.ResponseWriter) { hourly(w, 9-n) }
 
 	t.Run("a count, which one busy process may spend whole", func(t *testing.T) {
 		url, _ := scriptedAPI(t, countdown)
-		fleet := newFleet(t, 3, pacer.Eager, addr)
+		fleet := newFleet(t, 3, pacer.Eager, redistest.Start(t).Addr)
 		mustGet(t, fleet[0], url+"/a")
 		assert.Equal(t, 9, drain(t, fleet[1], url+"/a"))
 		assert.Zero(t, drain(t, fleet[0], url+"/a"))
@@ -91,7 +92,7 @@ func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 	})
 	t.Run("a count that a stranger has run down", func(t *testing.T) {
 		url, _ := scriptedAPI(t, func(n int, w http.ResponseWriter) { hourly(w, []int{9, 8, 0}[min(n, 2)]) })
-		fleet := newFleet(t, 2, pacer.Eager, addr)
+		fleet := newFleet(t, 2, pacer.Eager, redistest.Start(t).Addr)
 		mustGet(t, fleet[0], url)
 		mustGet(t, fleet[1], url)
 		mustGet(t, fleet[0], url)
@@ -104,7 +105,7 @@ func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 				w.WriteHeader(http.StatusTooManyRequests)
 			}
 		})
-		fleet := newFleet(t, 3, pacer.Eager, addr)
+		fleet := newFleet(t, 3, pacer.Eager, redistest.Start(t).Addr)
 		mustGet(t, fleet[1], url)
 		assert.Equal(t, 2, drain(t, fleet[0], url))
 		assert.Zero(t, drain(t, fleet[1], url))
@@ -118,7 +119,7 @@ func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 			w.Header().Set("X-RateLimit-Remaining", fmt.Sprint(min(n, 1)*29))
 			w.Header().Set("X-RateLimit-Reset", fmt.Sprint(time.Now().Unix()+3000))
 		})
-		fleet := newFleet(t, 2, pacer.Eager, addr)
+		fleet := newFleet(t, 2, pacer.Eager, redistest.Start(t).Addr)
 		mustGet(t, fleet[0], url+"/search/code")
 		assert.Zero(t, drain(t, fleet[1], url+"/search/users"))
 		assert.Positive(t, drain(t, fleet[1], url+"/repos/a"))
@@ -129,7 +130,7 @@ func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 			hourly(w, 0)
 		})
 		sent := make(chan int)
-		for _, m := range newFleet(t, 6, pacer.Balanced, addr) {
+		for _, m := range newFleet(t, 6, pacer.Balanced, redistest.Start(t).Addr) {
 			go func() { sent <- drain(t, m, url) }()
 		}
 		for range 6 {
@@ -147,9 +148,17 @@ func TestWhatOneLearnsBindsTheOthers(t *testing.T) {
 			hourly(w, 9-n)
 		})
 		defer close(release)
-		fleet := newFleet(t, 2, pacer.Eager, addr)
-		go func() { _, _ = fleet[0].get(t.Context(), url) }()
-		<-arrived
+		fleet := newFleet(t, 2, pacer.Eager, redistest.Start(t).Addr)
+		ended := make(chan error, 1)
+		go func() {
+			_, err := fleet[0].get(ratepace.WithHints(t.Context(), ratepace.Hints{MaxWait: time.Minute}), url)
+			ended <- err
+		}()
+		select {
+		case <-arrived:
+		case err := <-ended:
+			t.Fatalf("the probe was not sent: %v", err)
+		}
 		assert.Equal(t, 9, drain(t, fleet[1], url))
 	})
 }
