@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Brief returns the rows whose windows are not stated, and are so short that
+// Brief returns the rows whose windows are so short that
 // the second or two by which a reset is rounded is a large part of them.
 func Brief() []Row {
 	const ms, s, minute = time.Millisecond, time.Second, time.Minute
@@ -15,7 +15,11 @@ func Brief() []Row {
 		fills("a pool", API{Limits: limit(First, 2, s), Dialect: Epoch}, pool, 0.8),
 		fills("a pool", API{Limits: limit(First, 10, s), Dialect: Epoch}, pool, 0.8),
 		fills("a pool", API{Limits: limit(First, 9, 5*s), Dialect: GitHub}, pool, 0.9),
-		fills("a pool", API{Limits: limit(Rolling, 2, s), Dialect: ThreeFields}, pool, 0.65),
+		fills("a pool", API{Limits: limit(Rolling, 2, s), Dialect: ThreeFields}, pool, 0.75),
+		fills("a pool", API{Limits: limit(Rolling, 3, s)}, pool, 0.85),
+		fills("a pool", API{Limits: limit(Rolling, 4, 2*s), Dialect: Epoch}, pool, 0.85),
+		fills("a pool", API{Limits: limit(First, 3, 5*s), Dialect: Epoch}, pool, 0.88),
+		fills("replies of 0.7 s", API{Limits: limit(First, 3, s), Work: 700 * ms}, pool, 0.8),
 		fills("a pool", API{Limits: limit(Bucket, 2, s), Dialect: Anthropic}, pool, 0.8),
 		fills("one worker", API{Limits: limit(First, 3, s), Dialect: CountOnly}, one, 0.8),
 		fills("too many calls", API{Limits: limit(Clock, 3, s), Dialect: Epoch}, overload, 0.8),

@@ -6,6 +6,7 @@ import (
 	"github.com/ratepace/ratepace/internal/ledger"
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 	"github.com/ratepace/ratepace/pacer/internal/reach"
+	"github.com/ratepace/ratepace/pacer/internal/reported"
 )
 
 // A contact is the account by which processes tell one another of the limits that replies
@@ -80,8 +81,7 @@ func (x *exchange) absorbContact(st ledger.Statement, now gate.Time) (learned bo
 
 // adopt takes on a limit that another process noted at the given time, unless it is known here.
 func (x *exchange) adopt(n *note, at, now gate.Time) {
-	m, call, state := x.member.Reach, &x.request.Call, n.state(at, 0)
-	stated := state.Limit
+	m, call, stated := x.member.Reach, &x.request.Call, n.Limit
 	stated.HasRemaining = n.Counted || stated.Unit == gate.UnitConcurrent && stated.HasRemaining
 	if !stated.HasRemaining && (stated.Quota <= 0 || stated.Window <= 0 && stated.Unit != gate.UnitConcurrent) {
 		return
@@ -101,6 +101,6 @@ func (x *exchange) adopt(n *note, at, now gate.Time) {
 	}
 	m.Cover(l, covers.Coverage, covers.Within)
 	if meter := l.Reported.Meter(); meter != nil {
-		meter.Restore(state, 0, x.member.Link.Clock.At(now))
+		meter.Restore(&reported.Told{State: &n.State, At: at}, x.member.Link.Clock.At(now))
 	}
 }

@@ -27,23 +27,22 @@ var known = reported.State{
 		Name: "search", Unit: "tokens", Partition: "org", Quota: 100, Remaining: 40.5, Reset: 30 * time.Second, Window: time.Minute,
 		HasRemaining: true, HasReset: true, Refill: gate.RefillContinuous, Precision: time.Millisecond, Cost: 2, Narrow: true,
 	},
-	At: written, Quota: 120, Longest: 59 * time.Second,
-	Early: written.Add(29 * time.Second), Late: written.Add(31 * time.Second), Resume: written.Add(32 * time.Second),
-	Model: reported.ModelBucket, Rate: 1.5, SpentInWindow: 60, SpentSinceResume: 3,
+	Quota: 120, Longest: 59 * time.Second, Early: 29 * time.Second, Late: 31 * time.Second, Resume: 32 * time.Second,
+	Kind: reported.ModelBucket, Rate: 1.5, TakenBefore: 440, ResumeTaken: 497,
 }
 
 // knownLimit returns a Map with known as its one reported limit, for the model "gpt".
 func knownLimit() (*reach.Map, *reach.Limit) {
 	m := reach.NewMap()
 	l, _ := m.AdoptReported(known.Limit, "gpt", 0, written)
-	l.Reported.Meter().Restore(&known, 0, gate.Moment{Tick: 1, Time: written})
+	l.Reported.Meter().Restore(&reported.Told{State: &known, At: written, Taken: 500}, gate.Moment{Tick: 1, Time: written})
 	return &m, l
 }
 
 func TestNotesAreThoseOfTheRelease(t *testing.T) {
 	var n note
 	require.NoError(t, json.Unmarshal([]byte(releasedNote), &n))
-	assert.Equal(t, known, *n.state(written, 500))
+	assert.Equal(t, known, n.State)
 
 	_, l := knownLimit()
 	var roundTrip gate.Latency

@@ -24,7 +24,7 @@ func (p *meterPool) offer(a *account, e *ledger.Entry, now gate.Time) float64 {
 	if p.Counts() > p.offered {
 		atMost, at := p.AtMost(now)
 		e.HasAtMost, e.AtMost, e.AtMostAge = true, atMost, now.Sub(at)
-		heard := p.State().At
+		heard := p.Heard()
 		e.Note, e.NoteAge = encode(noteOf(a.limit, heard, a.taken, a.roundTrip)), now.Sub(heard)
 	}
 	p.offered = p.Counts()
@@ -41,7 +41,7 @@ func (p *meterPool) absorb(a *account, n *news) {
 	}
 	told := reported.News{
 		Left: n.left, Own: n.own, Others: n.others, Last: n.last, Strangers: n.Cut,
-		Lowered: n.lowered, Blur: 2 * n.took, RoundTrip: a.roundTrip,
+		Lowered: n.lowered, RoundTrip: a.roundTrip,
 	}
 	if p.Counts() > p.offered { // a reply came during the exchange
 		atMost, _ := p.AtMost(now)
@@ -49,7 +49,7 @@ func (p *meterPool) absorb(a *account, n *news) {
 	}
 	if n.note != nil && n.note.Counted {
 		a.roundTrip.Allow(n.note.RoundTrip)
-		told.State = n.note.state(now.Add(-n.NoteAge), n.Taken-n.own)
+		told.Latest = reported.Told{State: &n.note.State, At: now.Add(-n.NoteAge), Blur: 2 * n.took, Taken: n.Taken - n.own}
 	}
 	p.Tell(&told, n.now)
 	if !a.shared(now) {

@@ -122,6 +122,7 @@ type Charge struct {
 // StateAtSend is what a gate with a count knew when a request was sent.
 type StateAtSend struct {
 	Granted      float64 // all that was spent, plus what was left
+	Answered     float64 // all that was spent, less what was in flight
 	Remaining    float64 // the latest count
 	Asked        Time    // when the request that got that count was sent
 	Reset        Time    // the earliest that its reset could be

@@ -46,6 +46,16 @@ func (l *Latency) Usual() time.Duration { return l.usual }
 // Slowest is the longest of late.
 func (l *Latency) Slowest() time.Duration { return l.slowest }
 
+// Least is a time that nothing is expected to beat: as far under the fastest as the usual is over it,
+// once many have been measured. So a request had reached the server that long before its reply came.
+func (l *Latency) Least() time.Duration {
+	const many = 32
+	if l.samples < many {
+		return 0
+	}
+	return max(2*l.fastest-l.usual, 0)
+}
+
 // UsuallyOver reports whether there have been several measurements, and their recent mean is over d.
 func (l *Latency) UsuallyOver(d time.Duration) bool {
 	const several = 4

@@ -55,6 +55,13 @@ func (v *Verdict) Add(f Firmness, until Time, reason Reason) {
 	}
 }
 
+// EndBy cuts short the holds that would last beyond t.
+func (v *Verdict) EndBy(t Time) {
+	for f := range v {
+		v[f].Until = min(v[f].Until, t)
+	}
+}
+
 // Longest returns the hold that ends last, whatever its firmness.
 func (v *Verdict) Longest() (longest Hold) {
 	for _, h := range v {

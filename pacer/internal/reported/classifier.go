@@ -9,13 +9,9 @@ import (
 // A classifier picks a limit's [refill] model from its replies, and gives up one
 // that they disprove. With no evidence it picks [fixed], which is safe for any limiter.
 type classifier struct {
-	// Refusals of requests that were sent on the strength of a model. They may have come
-	// from a passing trouble, so the models are tried again, each time after twice as long.
-	disproofs   int
-	disprovedAt gate.Time
-
-	bucketRuledOut bool // two replies could not have come from the same bucket
-	policyMisfit   bool // some reply could not have come from a bucket that fills once a window
+	bucketSetbacks, slidingSetbacks setbacks // refusals of requests that were sent on the strength of each model
+	bucketRuledOut                  bool     // two replies could not have come from the same bucket
+	policyMisfit                    bool     // some reply could not have come from a bucket that fills once a window
 
 	// fullest is the reply with the least missing, since the reset last passed.
 	fullest struct {
@@ -31,21 +27,22 @@ func (c *classifier) choose(o *observation, w *window) refill {
 		return keepOrNew[untimed](w.model)
 	}
 	c.testBucket(o)
-	// Only a model that counts on a refill sends before the reset, so a refusal then disproves it.
-	disproved := o.refused && !o.shared && (w.outlook.rate > 0 && o.covered || w.outlook.earlyProbeAfter > 0 && o.where == sameWindow)
-	if disproved {
-		c.disproofs, c.disprovedAt = c.disproofs+1, o.now
-	}
 	_, isBucket := w.model.(*bucket)
-	_, isSliding := w.model.(*sliding)
+	misled := o.misled && !o.shared
+	disproved := misled && isBucket
+	if disproved {
+		c.bucketSetbacks.add(o.now)
+	} else if misled {
+		c.slidingSetbacks.add(o.now)
+	}
+	mayBeBucket := !c.bucketRuledOut && !c.bucketSetbacks.resting(o.now)
 	switch {
-	case c.givenUp(o.now):
-	case o.Refill == gate.RefillContinuous && !c.bucketRuledOut && o.Quota > 0:
+	case mayBeBucket && o.Refill == gate.RefillContinuous && o.Quota > 0:
 		return keepOrNew[bucket](w.model)
 	case disproved, o.scattered, o.first: // which rules out every model below
-	case !c.bucketRuledOut && (isBucket || resetFollowsCount(o)):
+	case mayBeBucket && (isBucket || resetFollowsCount(o)):
 		return keepOrNew[bucket](w.model)
-	case slides(o, w, isSliding):
+	case !c.slidingSetbacks.resting(o.now) && looksSliding(o, w):
 		return keepOrNew[sliding](w.model)
 	}
 	return keepOrNew[fixed](w.model)
@@ -62,14 +59,27 @@ func keepOrNew[M any, P interface {
 	return P(new(M))
 }
 
-// givenUp reports whether too many refusals have lately disproved the models.
-func (c *classifier) givenUp(now gate.Time) bool {
+// setbacks counts the times that a guess has proved wrong. They may have come from a passing
+// trouble, so the guess is tried again after a rest, which doubles each time.
+type setbacks struct {
+	count int
+	last  gate.Time
+}
+
+func (s *setbacks) add(now gate.Time) {
+	if !s.resting(now) {
+		s.count, s.last = s.count+1, now
+	}
+}
+
+// resting reports whether the guess is to be left alone for now.
+func (s *setbacks) resting(now gate.Time) bool {
 	const (
 		tolerated     = 1
-		firstRetrial  = 3 * time.Minute // leaves time to be at full pace within five minutes of a trouble
+		firstRest     = 3 * time.Minute // leaves time to be at full pace within five minutes of a trouble
 		mostDoublings = 10              // about two days
 	)
-	return c.disproofs > tolerated && now.Sub(c.disprovedAt) < firstRetrial<<min(c.disproofs-tolerated-1, mostDoublings)
+	return s.count > tolerated && now.Sub(s.last) < firstRest<<min(s.count-tolerated-1, mostDoublings)
 }
 
 // mayBeBucket reports whether l's dialect or policy suggests a bucket, and nothing has ruled one out.
@@ -106,21 +116,6 @@ func resetFollowsCount(o *observation) bool {
 // to be of a past window, but its reset is still to come, and its count is the higher.
 func (c *classifier) overtakenInBucket(o *observation, w *window) bool {
 	fits := o.Window > 0 && o.Quota > 0 && o.Refill != gate.RefillAtReset && fitsBucket(&o.Limit)
-	return fits && !c.policyMisfit && !c.bucketRuledOut && c.disproofs == 0 && !o.refused &&
+	return fits && !c.policyMisfit && !c.bucketRuledOut && c.bucketSetbacks.count == 0 && !o.refused &&
 		o.end.early > o.now.Add(time.Second) && o.Remaining > w.stated.Remaining
-}
-
-// slides reports whether a limit looks like a sliding window, given whether it did before o.
-func slides(o *observation, w *window, wasSliding bool) bool {
-	switch {
-	case o.where == nextWindow && o.beforeReset, o.Refill == gate.RefillAtReset && o.shared:
-		return wasSliding
-	case o.where == nextWindow && !o.fullLength:
-		return false // a sliding counter's resets are a window apart, and a log's are not
-	case o.rose, o.followsLast && !wasSliding && carriesOver(o, w):
-		return true
-	case o.followsLast && w.spentLastWindow > w.quota/2 && (o.carriedOver < 1 || o.shared && o.carriedOver < w.quota/4):
-		return false // the window opened whole
-	}
-	return wasSliding
 }

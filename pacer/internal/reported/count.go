@@ -19,23 +19,11 @@ type count struct {
 	spent    float64 // running total, by this client and by others seen
 	inFlight float64
 	suspect  float64 // in flight when the server last reported less than left
-	unheard  []debt  // spent with no count to show for it, oldest first
+	unheard  log     // spent with no count to show for it, by when it had surely arrived
 
-	newest   gate.Moment // when the newest answered request was sent
-	all      lows        // counts received since then
-	current  lows        // the same, of the current window alone
-	oldUntil gate.Time   // by when the windows of the others are surely over
+	newest gate.Moment // when the newest answered request was sent
+	counts lows        // received since then
 }
-
-// A debt is spending that a reply may not reflect unless its request was sent
-// after the given time.
-type debt struct {
-	amount  float64
-	arrived gate.Time
-}
-
-// maxDebts bounds count.unheard. Beyond it debts merge, which errs on the safe side.
-const maxDebts = 64
 
 func (c *count) available() float64 { return c.left - c.suspect }
 
@@ -53,53 +41,19 @@ func (c *count) land(amount float64) {
 	c.suspect = min(c.suspect, c.inFlight)
 }
 
-// owe records spending that no reply describes.
-func (c *count) owe(amount float64, arrived gate.Time) {
-	if n := len(c.unheard); n > 0 {
-		last := &c.unheard[n-1]
-		arrived = max(arrived, last.arrived)
-		if n == maxDebts {
-			*last = debt{last.amount + amount, arrived}
-			return
-		}
-	}
-	c.unheard = append(c.unheard, debt{amount, arrived})
-}
-
-// forgive drops the debts that reached the server before t.
-func (c *count) forgive(t gate.Time) {
-	n := 0
-	for n < len(c.unheard) && c.unheard[n].arrived < t {
-		n++
-	}
-	c.unheard = slices.Delete(c.unheard, 0, n)
-}
-
 // unanswered is the spending that the counts on record may not reflect.
 func (c *count) unanswered() float64 { return c.unansweredSince(0) }
 
 // unansweredSince is the part of it that may have arrived at t or later.
-func (c *count) unansweredSince(t gate.Time) float64 {
-	sum := c.inFlight
-	for _, d := range c.unheard {
-		if d.arrived >= t {
-			sum += d.amount
-		}
-	}
-	return sum
-}
+func (c *count) unansweredSince(t gate.Time) float64 { return c.inFlight + c.unheard.since(t) }
 
 // record notes the count in a reply to a request sent at the given moment.
-func (c *count) record(remaining float64, sent gate.Moment, received gate.Tick, current bool) {
-	c.all.push(remaining, received)
-	if current {
-		c.current.push(remaining, received)
-	}
+func (c *count) record(remaining float64, sent gate.Moment, received gate.Tick) {
+	c.counts.push(remaining, received)
 	if sent.Tick > c.newest.Tick {
 		c.newest = sent
-		c.all.dropBefore(sent.Tick)
-		c.current.dropBefore(sent.Tick)
-		c.forgive(sent.Time)
+		c.counts.dropBefore(sent.Tick)
+		c.unheard.dropBefore(sent.Time)
 	}
 }
 
@@ -112,24 +66,17 @@ func (c *count) lower(remaining float64) {
 }
 
 // raise lifts left to the bound from replies, and reports whether it rose.
-func (c *count) raise(now gate.Time) bool {
-	from := c.all
-	if now >= c.oldUntil && len(c.current) > 0 {
-		from = c.current
-	}
-	if len(from) == 0 {
+func (c *count) raise() bool {
+	if len(c.counts) == 0 {
 		return false
 	}
-	bound := from[0].remaining - c.unanswered()
+	bound := c.counts[0].remaining - c.unanswered()
 	if bound < c.left+gate.Epsilon {
 		return false
 	}
 	c.left, c.suspect = bound, 0
 	return true
 }
-
-// dropCounts forgets the counts on record, when they can no longer bound left.
-func (c *count) dropCounts() { c.all, c.current = c.all[:0], c.current[:0] }
 
 // lows is a sliding minimum: its first entry is the least count pushed and not
 // yet dropped.

@@ -90,7 +90,7 @@ func (l *Limit) usePolicy(window time.Duration, source gate.Source) {
 
 // Miss notes a success that left the limit out, and reports whether the limit has lapsed.
 func (l *Limit) Miss(now gate.Time) (lapsed bool) {
-	if l.meter != nil && now <= l.meter.Resume() {
+	if l.meter != nil && now <= l.meter.Resume() && !l.Unannounced() {
 		return false
 	}
 	l.silent++

@@ -1,13 +1,14 @@
 // Package reported has the limits that replies describe. A [Meter] paces one whose
-// replies say how much is left, and is made of three parts:
+// replies say how much is left, and is made of four parts:
 //
 //   - a count, which does the arithmetic and assumes no kind of limiter;
+//   - a history, which says how long requests have counted, and so when they will stop;
 //   - a refill model, which says when spent quota comes back;
 //   - a price, which says what a request takes.
 //
 // To add a refill model, write a type that implements refill, and have the
 // classifier choose it on the evidence that tells it from the others. To share it with other
-// processes, give it a [Model] in [Meter.State] and [Meter.Restore].
+// processes, give it a [Model], and a case in [Meter.Restore].
 package reported
 
 import (
@@ -20,6 +21,7 @@ import (
 type Meter struct {
 	window
 	count
+	history  history
 	price    price
 	share    share
 	movement movement
@@ -73,19 +75,13 @@ func (m *Meter) advance(now gate.Time) {
 	if now <= m.asOf {
 		return
 	}
-	if o := &m.outlook; o.rate > 0 {
-		gain := o.rate * max(min(now, o.until).Sub(m.asOf).Seconds(), 0)
-		// A full bucket gains nothing, and requests in flight may not have reached it.
-		m.left = max(m.left, min(m.left+gain, m.quota-m.unansweredSince(now)))
-	}
+	gain := m.outlook.rate * max(min(now, m.outlook.until).Sub(m.asOf).Seconds(), 0)
+	// A full bucket gains nothing, and requests in flight may not have reached it.
+	m.left = max(m.left, min(m.left+gain, m.quota-m.unansweredSince(now)))
 	// The counts on record never reflected the debts of windows that are over,
 	// so once those are forgiven the counts must no longer raise what is left.
-	if over := now.Add(-m.Period()); len(m.unheard) > 0 && m.unheard[0].arrived < over {
-		m.forgive(over)
-		m.dropCounts()
-	}
-	if m.asOf < m.oldUntil && now >= m.oldUntil && m.raise(now) {
-		m.reset.countRose(m.heard.Tick)
+	if m.unheard.dropBefore(now.Add(-m.Period())) {
+		m.counts = nil
 	}
 	m.asOf = now
 }
@@ -103,6 +99,7 @@ func (m *Meter) Check(d *gate.Demand, now gate.Time) (v gate.Verdict) {
 	short := m.need(&c, d) - m.available()
 	if short > gate.Epsilon {
 		v = m.whileShort(&c, d, short, now)
+		v.EndBy(m.fitsBy(&c, d))
 	} else {
 		m.holdLast(&v, c.Amount, d)
 	}
@@ -138,7 +135,7 @@ func (m *Meter) stateAt(sent gate.Moment) gate.StateAtSend {
 	}
 	return gate.StateAtSend{
 		Granted: m.left + m.spent, Remaining: m.stated.Remaining, Asked: m.asked,
-		Reset: m.reset.lastEarly, PreviousSend: m.lastSend,
+		Answered: m.spent - m.inFlight, Reset: m.reset.lastEarly, PreviousSend: m.lastSend,
 	}
 }
 
@@ -161,6 +158,12 @@ func (m *Meter) Settle(c *gate.Charge, r *gate.Reply) {
 		m.owe(c.Amount, r.At.Time)
 		m.unsure = m.unsure || !r.Served()
 	}
+}
+
+// owe records spending that no count shows, and that had arrived by the given time.
+func (m *Meter) owe(amount float64, arrived gate.Time) {
+	m.unheard.add(amount, arrived, m.Period())
+	m.history.add(amount, arrived, m.Period())
 }
 
 // Finish implements [gate.Finisher]. The count already says what was spent, so

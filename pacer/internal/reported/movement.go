@@ -140,6 +140,6 @@ func (m *Meter) exceeds(r *gate.Reply, earlier *gate.StateAtSend, remaining, cal
 	if l.Unit != gate.UnitRequests {
 		slack += m.quota / 2 // estimates are given back
 	}
-	sameWindow := r.At.Time < earlier.Reset && !m.reset.stopwatch.mayHaveEnded(r.Sent.Time)
+	sameWindow := r.At.Time < earlier.Reset && !m.stopwatch.mayHaveEnded(r.Sent.Time)
 	return sameWindow && remaining >= earlier.Remaining-calls+slack
 }

@@ -24,29 +24,28 @@ func (m *Meter) observe(c *gate.Charge, r *gate.Reply) {
 	if l.Cost > 0 && !r.Refused {
 		m.spend(l.Cost - c.Amount)
 	}
+	if r.Refused {
+		m.spentBefore += c.Amount // it took nothing from this window
+	}
 	o, resume := m.place(c, r), m.reset.resume
 	m.movement.observe(&o, r, &m.stated)
 
-	shortfall := m.shortfall(l.Remaining, &c.AtSend)
-	if m.others != nil {
-		shortfall = 0 // m will be told who spent it
+	if m.others == nil { // else m will be told who spent it
+		o.shortfall = m.shortfall(l.Remaining, &c.AtSend)
 	}
+	m.observeAge(&o)
+	o.shared = m.share.shared()
 	if l.Quota == m.stated.Quota {
-		m.attributeShortfall(&o, c, r, shortfall)
+		m.attributeShortfall(&o, c, r)
 	}
 	if o.scattered {
 		m.share = share{}
 	}
 
-	m.record(l.Remaining-o.overdraft, r.Sent, r.At.Tick, o.where != pastWindow)
-	if o.where == pastWindow {
-		m.oldUntil = max(m.oldUntil, o.end.late)
-		m.raise(o.now)
-		if m.classifier.overtakenInBucket(&o, &m.window) {
-			m.setModel(&bucket{bucketRate(&o)})
-		}
-	} else {
-		m.follow(&o, r, shortfall)
+	if o.where != pastWindow {
+		m.follow(&o, r)
+	} else if m.raise(); m.classifier.overtakenInBucket(&o, &m.window) {
+		m.setModel(&bucket{bucketRate(&o)})
 	}
 	if m.others != nil && m.reset.resume != resume {
 		m.others.spentAtResume = c.Serial
@@ -55,11 +54,12 @@ func (m *Meter) observe(c *gate.Charge, r *gate.Reply) {
 }
 
 // attributeShortfall puts a count that fell too fast down to costs, or else to other users of the key.
-func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply, shortfall float64) {
+func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply) {
+	shortfall := o.shortfall
 	if o.refused {
 		m.price.refused()
 	} else {
-		m.price.correct(o, c, shortfall, m.stated.Remaining-o.Remaining)
+		m.price.correct(o, c, m.stated.Remaining-o.Remaining)
 		_, given := r.Demand.Cost[gate.UnitRequests]
 		if !c.Estimated && !given && o.Unit == gate.UnitRequests && o.where != pastWindow {
 			if m.price.weigh(o, r.Demand.Shape, m.outlook.rate, m.others != nil) {
@@ -83,7 +83,7 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 			s.observeRefusal(c.Amount, m.quota)
 		}
 	case c.Estimated || o.refused: // a shortfall says that the estimate was low
-	case s.shared() && m.outlook.allAtOnce() && s.stagger == 0 && afterReset && o.Quota > 0 && (o.fullLength || m.Period() <= briefWindow):
+	case s.shared() && !m.outlook.gradual() && s.stagger == 0 && afterReset && o.Quota > 0:
 		// The first reply of a window: whatever else is gone from a stated quota, others took.
 		gone := max(m.quota-o.Remaining-c.Amount-m.unanswered(), shortfall)
 		s.observe(c.Amount, min(gone, c.Amount*s.weight()), m.quota)
@@ -97,41 +97,43 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 }
 
 // follow moves the window, the count and the model to suit a reply that is not of a past window.
-func (m *Meter) follow(o *observation, r *gate.Reply, shortfall float64) {
+func (m *Meter) follow(o *observation, r *gate.Reply) {
 	if o.where == nextWindow {
 		start := m.spent - m.unanswered() - o.cost
 		m.spentLastWindow, m.spentBefore = start-m.spentBefore, start
+		if o.Quota == 0 && o.Remaining+o.cost == m.spentLastWindow && m.stated.Remaining < o.cost {
+			m.quota = m.spentLastWindow // two windows in a row have granted that much, whatever others once did
+		}
 		const littleLeft = 1.0 / 3 // this client's last reply may have come well before the end
 		m.share.ranOut = o.followsLast && m.stated.Remaining <= m.quota*littleLeft
-		m.oldUntil = max(m.oldUntil, m.reset.latest)
-		m.current = append(m.current[:0], low{o.Remaining - o.overdraft, o.tick})
 		m.reset.open(o.end, r.At)
 	} else {
 		m.reset.narrow(o.end, r.Sent.Tick)
 	}
-	o.carriedOver, o.shared = m.quota-o.Remaining-(m.spent-m.spentBefore), m.share.shared()
+	o.carriedOver = m.quota - o.Remaining - (m.spent - m.spentBefore)
+	if !o.refused { // else the model may be at fault, and not others
+		o.shared = m.share.shared()
+	}
 	m.reset.longest, m.reset.lastEarly = max(m.reset.longest, o.Reset), o.end.early
-	m.reset.stopwatch.observe(o, m.reset.longest)
+	m.stopwatch.observe(o, m.reset.longest)
 	m.stated, m.asked = o.Limit, o.sent
 	m.model = m.classifier.choose(o, &m.window)
 	m.reset.rolled = m.reset.rolled || o.followsLast
 
-	if shortfall > 0 {
-		m.spend(shortfall)
+	if o.shortfall > 0 {
+		m.spend(o.shortfall)
 		m.suspect = m.inFlight
 	}
 	if isBucket := m.model.outlook(&m.window).resetMeansFull; !isBucket || o.refused || o.overdraft > 0 {
 		m.lower(o.Remaining - o.overdraft) // else the bucket has refilled since its count was taken
 	}
-	if m.raise(o.now) {
+	m.record(o.Remaining-o.overdraft, r.Sent, o.tick)
+	if m.raise() {
 		m.reset.countRose(o.tick)
-	} else if o.shared {
+	} else if m.share.shared() {
 		m.reset.resume = m.reset.latest // others can hide a refill
 	}
-	if end, ok := m.reset.stopwatch.windowEnd(); ok && !o.shared {
-		m.reset.bringForward(end)
-	}
-	o.granted, o.shared = m.left+m.spent, o.shared || m.others != nil
+	o.granted, o.shared = m.left+m.spent, m.share.shared() || m.others != nil
 	m.model.observe(*o, &m.window)
 	m.setModel(m.model)
 }

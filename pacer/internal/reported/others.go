@@ -32,8 +32,7 @@ type News struct {
 	Strangers   float64   // found to have been spent by somebody who tells nobody
 	Lowered     bool      // Left has been lowered since the counts that the Meter has heard
 
-	State     *State        // from the latest reply to any of them, or nil
-	Blur      time.Duration // how far its times may be off
+	Latest    Told // from the latest reply to any of them; its State may be nil
 	RoundTrip *gate.Latency
 }
 
@@ -66,19 +65,19 @@ func (m *Meter) Tell(n *News, now gate.Moment) {
 		m.share.observe(n.Others, n.Strangers, m.quota) // m paces all who tell it, so their spending is its own
 	}
 	if n.Lowered {
-		m.dropCounts()
+		m.counts = nil
 	}
 	// If nobody has sent a request since m's last reply, as after an outage, n is the older news.
 	stale := first && m.newest.Time > n.Last
-	if n.State != nil && n.State.At.Sub(m.heard.Time) > n.Blur {
-		m.Restore(n.State, n.Blur, now)
+	if s := &n.Latest; s.State != nil && s.At.Sub(m.heard.Time) > s.Blur {
+		m.Restore(s, now)
 	}
 	m.left, m.suspect = n.Left, 0
 	if stale {
 		m.left = max(m.left, own)
 	}
-	m.forgive(m.newest.Time)
-	m.raise(now.Time)
+	m.unheard.dropBefore(m.newest.Time)
+	m.raise()
 
 	// A reply with a whole quota spent after it was from an earlier window, though
 	// nobody saw the count rise. Its reset says nothing of this one.
@@ -109,8 +108,8 @@ func (m *Meter) Left(now gate.Time) (left, own float64) {
 // AtMost returns a bound on what was left at some time, from the latest replies.
 func (m *Meter) AtMost(now gate.Time) (left float64, at gate.Time) {
 	left, at = m.stated.Remaining, m.asked
-	if len(m.current) > 0 && m.current[0].remaining < left {
-		left = max(m.current[0].remaining, 0)
+	if len(m.counts) > 0 {
+		left = max(min(left, m.counts[0].remaining), 0)
 	}
 	if rate := m.outlook.rate; rate > 0 {
 		return left + 1 + rate*now.Sub(at).Seconds(), now
@@ -136,6 +135,7 @@ func (m *Meter) Terms(d *gate.Demand, now gate.Time) (t Terms) {
 	if m.outlook.resetMeansFull {
 		t.Rate = m.outlook.rate
 	}
+	const briefWindow = 3 * time.Second // too short for a rise in the count to show
 	if t.Need > m.available()+gate.Epsilon && m.outlook.rate == 0 && m.Period() > briefWindow {
 		// If another client has probed already, the gap below is out of date. Spending
 		// a low count without one would hide the rise that shows a sliding window.
@@ -155,20 +155,20 @@ func (m *Meter) Terms(d *gate.Demand, now gate.Time) (t Terms) {
 	return t
 }
 
-// A State is what replies have taught a [Meter] of its limit, besides the count.
+// A State is what replies have taught a [Meter] of its limit, besides the count. Its times are
+// from the moment that it describes. The ledger stores it under these fields' names.
 type State struct {
 	Limit gate.Limit
-	At    gate.Time // of the latest reply
 	Quota float64
 
-	Early, Late, Resume gate.Time // of the reset
+	Early, Late, Resume time.Duration // of the reset
 	Longest             time.Duration
-	Model               Model
+	Kind                Model
 	Rate                float64
-	Stuck               bool // the count has stayed where it is under served calls
+	Stuck               bool `json:",omitempty"` // the count has stayed where it is under served calls
 
-	// What has been spent since the window began, and since the request whose reply gave Resume.
-	SpentInWindow, SpentSinceResume float64
+	// What all had spent when the window began, and after the request whose reply gave Resume.
+	TakenBefore, ResumeTaken float64
 }
 
 // A Model names a refill model in a [State]. Later ones take more evidence. The ledger stores these numbers.
@@ -176,54 +176,66 @@ type Model int
 
 // The values of [Model].
 const (
-	ModelFixed Model = iota
-	ModelMaybeSliding
-	ModelSliding
-	ModelBucket
+	ModelFixed   Model = 0
+	ModelSliding Model = 2
+	ModelBucket  Model = 3
 )
 
-// State returns what m knows.
-func (m *Meter) State() State {
+func (o *outlook) kind() Model {
+	switch {
+	case o.resetMeansFull:
+		return ModelBucket
+	case o.slides:
+		return ModelSliding
+	}
+	return ModelFixed
+}
+
+// Heard is when the latest reply came.
+func (m *Meter) Heard() gate.Time { return m.heard.Time }
+
+// State returns what m knows, as of a time when all had spent so much.
+func (m *Meter) State(at gate.Time, taken float64) State {
 	r := &m.reset
 	s := State{
-		Limit: m.stated, At: m.heard.Time, Quota: m.quota, Early: r.span.early, Late: r.span.late, Resume: r.resume,
-		Longest: r.longest, Rate: m.outlook.rate, Stuck: m.movement.stuck(), SpentInWindow: m.spent - m.spentBefore,
+		Limit: m.stated, Quota: m.quota, Early: r.span.early.Sub(at), Late: r.span.late.Sub(at), Resume: r.resume.Sub(at), Longest: r.longest,
+		Kind: m.outlook.kind(), Rate: m.outlook.rate, Stuck: m.movement.stuck(), TakenBefore: taken - m.spent + m.spentBefore, ResumeTaken: taken,
 	}
-	switch model := m.model.(type) {
-	case *bucket:
-		s.Model = ModelBucket
-	case *sliding:
-		s.Model = ModelMaybeSliding
-		if model.confirmed {
-			s.Model = ModelSliding
-		}
-	case *untimed:
-		s.Longest = model.length
+	if u, ok := m.model.(*untimed); ok {
+		s.Longest = u.length
 	}
 	if m.others != nil {
-		s.SpentSinceResume = m.spent - m.others.spentAtResume
+		s.ResumeTaken -= m.spent - m.others.spentAtResume
 	}
 	return s
 }
 
-// Restore takes on what another Meter learned, give or take blur.
-func (m *Meter) Restore(s *State, blur time.Duration, now gate.Moment) {
-	first, own := m.heard.Tick == 0, m.State().Model
+// Told is another Meter's [State].
+type Told struct {
+	*State
+	At    gate.Time     // that it describes
+	Blur  time.Duration // how far that may be off
+	Taken float64       // by all, so far
+}
+
+// Restore takes on what another Meter learned.
+func (m *Meter) Restore(s *Told, now gate.Moment) {
+	first, resume := m.heard.Tick == 0, s.At.Add(s.Resume)
 	if math.IsInf(m.left, -1) {
 		m.left, m.lastSend = s.Quota, max(m.lastSend, s.At) // until m is told the count
 	}
 	m.stated, m.quota, m.heard, m.asked = s.Limit, s.Quota, gate.Moment{Tick: now.Tick, Time: s.At}, s.At
-	r, end := &m.reset, interval{s.Early, s.Late}
-	r.longest, r.lastEarly = max(r.longest, s.Longest), s.Early
+	r, end := &m.reset, interval{s.At.Add(s.Early), s.At.Add(s.Late)}
+	r.longest, r.lastEarly = max(r.longest, s.Longest), end.early
 	opens := first || r.place(end, 0) == nextWindow
 	if opens {
 		r.open(end, now)
-		m.spentBefore = m.spent - s.SpentInWindow
+		m.spentBefore = m.spent - s.Taken + s.TakenBefore
 	}
-	if opens || s.Resume.Sub(r.resume) > blur {
-		r.resume = s.Resume
+	if opens || resume.Sub(r.resume) > s.Blur {
+		r.resume = resume
 		if m.others != nil {
-			m.others.spentAtResume = m.spent - s.SpentSinceResume
+			m.others.spentAtResume = m.spent - s.Taken + s.ResumeTaken
 		}
 	}
 	r.latest = max(r.latest, r.resume)
@@ -237,11 +249,11 @@ func (m *Meter) Restore(s *State, blur time.Duration, now gate.Moment) {
 		if opens {
 			m.model = &untimed{length: s.Longest, whole: interval{late: s.At}}
 		}
-	case s.Model < own || c.disproofs > 0:
-	case s.Model == ModelBucket && !c.bucketRuledOut:
+	case s.Kind < m.outlook.kind() || c.bucketSetbacks.count > 0:
+	case s.Kind == ModelBucket && !c.bucketRuledOut:
 		m.model = &bucket{s.Rate}
-	case s.Model == ModelSliding || s.Model == ModelMaybeSliding:
-		m.model = &sliding{s.Model == ModelSliding, s.Rate, s.Late}
+	case s.Kind == ModelSliding:
+		m.model = &sliding{rate: s.Rate, until: end.late}
 	}
 	m.setModel(m.model)
 }

@@ -65,9 +65,9 @@ func (p *price) refused() {
 	}
 }
 
-// correct learns from a success whose count was lower than expected by shortfall.
-// fall is how far it is below the last count.
-func (p *price) correct(o *observation, c *gate.Charge, shortfall, fall float64) {
+// correct learns from a success. fall is how far its count is below the last.
+func (p *price) correct(o *observation, c *gate.Charge, fall float64) {
+	shortfall := o.shortfall
 	ceiling := missing(&o.Limit) + o.Quota*roundingMargin // no request cost more than all that is missing
 	switch {
 	case o.Cost > 0:

@@ -21,16 +21,11 @@ type outlook struct {
 	period time.Duration // of the window, for a limit that states none
 
 	// Until the given time, so many units a second can be counted on to return.
-	rate           float64
-	until          gate.Time
+	rate  float64
+	until gate.Time
+
+	slides         bool // spending still counts in the next window, so a reset alone brings nothing
 	resetMeansFull bool // the reset is when the quota is whole, and moves with the count
-
-	// probeAfter is how many units are given time to return, after the reset, before a spent count is probed.
-	probeAfter float64
-
-	// If earlyProbeAfter is above 0, a spent count is probed before the reset, once so many units have
-	// had time to return. The model is watching for the count to rise, so no strategy may empty it in a burst.
-	earlyProbeAfter float64
 
 	// The rest is for replies that give no reset.
 	horizon      time.Duration // in which a spent count is taken to have something again
@@ -40,10 +35,5 @@ type outlook struct {
 	longestGap   time.Duration // between those; zero for the usual bound
 }
 
-// allAtOnce reports whether nothing is expected back before the reset.
-func (o *outlook) allAtOnce() bool { return o.rate == 0 && o.probeAfter == 0 }
-
-// steady reports whether quota is known to come back a little at a time.
-func (o *outlook) steady() bool {
-	return o.resetMeansFull || o.probeAfter > 0 && o.earlyProbeAfter == 0
-}
+// gradual reports whether quota comes back a little at a time.
+func (o *outlook) gradual() bool { return o.resetMeansFull || o.slides }

@@ -49,19 +49,35 @@ func TestAModelIsDisprovedWhenItsServerChanges(t *testing.T) {
 	}
 }
 
-func TestARefusalDisprovesAModelThatCountsOnARefill(t *testing.T) {
-	for _, s := range []server{tokenBucket(time.Minute), slidingWindow(time.Minute)} {
+func TestRefusalsDisproveAModelThatCountsOnARefill(t *testing.T) {
+	for name, tt := range map[string]struct {
+		server   server
+		refusals int
+	}{
+		"bucket": {tokenBucket(time.Minute), 1},
+		// If the window does slide, a client that takes it for fixed is refused at every reset.
+		"sliding": {slidingWindow(time.Minute), 2},
+	} {
 		c := newClient()
-		c.run(s, 5*time.Minute+30*time.Second)
-		require.NotEqual(t, ModelFixed, c.meter.State().Model)
-		c.now = c.now.Add(c.wait())
-		c.send(func(now gate.Time) (gate.Limit, bool) {
-			l, _ := s(now)
-			l.Remaining = 0
-			return l, true
-		})
-		assert.Equal(t, ModelFixed, c.meter.State().Model)
+		c.run(tt.server, 5*time.Minute+30*time.Second)
+		for range tt.refusals {
+			require.NotEqual(t, ModelFixed, c.meter.outlook.kind(), name)
+			c.now = c.now.Add(c.wait())
+			c.send(func(now gate.Time) (gate.Limit, bool) {
+				l, _ := tt.server(now)
+				l.Remaining = 0
+				return l, true
+			})
+		}
+		assert.Equal(t, ModelFixed, c.meter.outlook.kind(), name)
 	}
+}
+
+func TestASuddenlySpentCountWithNoResetIsSoonTested(t *testing.T) {
+	c := newClient()
+	c.send(replying(counted(testQuota-1, 0), false).saying(noReset))
+	c.send(replying(counted(0, 0), false).saying(noReset))
+	assert.Equal(t, gate.ProbeGap, c.wait())
 }
 
 func TestCountsOutrankADialectThatSaysBucket(t *testing.T) {

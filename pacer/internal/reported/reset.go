@@ -41,8 +41,6 @@ type reset struct {
 
 	longest time.Duration // the longest reset seen, a floor for an unstated window
 	rolled  bool          // a window has been seen to begin, so longest is about its length
-
-	stopwatch stopwatch
 }
 
 // A placement says which window a reply belongs to.

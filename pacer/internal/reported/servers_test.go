@@ -3,6 +3,7 @@ package reported
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
@@ -54,6 +55,19 @@ func tokenBucket(fill time.Duration) server {
 			full = full.Add(unit)
 		}
 		return counted(float64(fill-full.Sub(now))/float64(unit), full.Sub(now)), refused
+	}
+}
+
+// rollingLog counts each request for that long, and reports when the oldest will expire.
+func rollingLog(length time.Duration) server {
+	var expiries []gate.Time
+	return func(now gate.Time) (gate.Limit, bool) {
+		expiries = slices.DeleteFunc(expiries, func(t gate.Time) bool { return t <= now })
+		refused := len(expiries) == testQuota
+		if !refused {
+			expiries = append(expiries, now.Add(length))
+		}
+		return counted(float64(testQuota-len(expiries)), expiries[0].Sub(now)), refused
 	}
 }
 

@@ -10,15 +10,8 @@ import (
 
 // This file is how a Meter spaces the requests that its count covers.
 
-const (
-	// presumedQuota, in requests, sizes the tail of a limit that states no quota
-	// and has not been seen whole.
-	presumedQuota = 100
-
-	// briefWindow is too short for a rise in the count to show, or for a second
-	// lost to rounding not to matter.
-	briefWindow = 3 * time.Second
-)
+// presumedQuota, in requests, sizes the tail of a limit that states no quota and has not been seen whole.
+const presumedQuota = 100
 
 // forecast describes m to requests that each lower the count by step, and may spend usable.
 func (m *Meter) forecast(step, usable float64, d *gate.Demand) forecast {
@@ -55,7 +48,7 @@ func (m *Meter) addTimes(f *forecast, d *gate.Demand, now gate.Time) *forecast {
 	if f.bucket {
 		f.spare = min(1, f.quota/4)
 	}
-	if m.reset.stopwatch.proved {
+	if m.stopwatch.proved && m.stopwatch.timing() {
 		f.longest = min(f.longest, f.period/f.quota) // a rate that rests on rounded resets is far lower
 	}
 	if o := &m.outlook; o.longestGap > 0 && !m.share.shared() {
@@ -82,7 +75,7 @@ func (m *Meter) spacedAt(amount float64, d *gate.Demand, now gate.Time) gate.Tim
 		step *= min(missing(l)/l.Cost, 1) // it must be there, but the rest is given back
 	}
 	f := m.forecast(step, m.available(), d)
-	if o := &m.outlook; (o.earlyProbeAfter > 0 || o.tail > 0) && f.strategy != gate.Even {
+	if o := &m.outlook; o.tail > 0 && f.strategy != gate.Even {
 		// Emptying the count in a burst would hide when it comes back.
 		f.strategy, f.tail, f.resume = gate.Balanced, max(f.tail, o.tail), min(f.resume, nearReset.Seconds())
 	}
@@ -104,18 +97,14 @@ func (m *Meter) unlessEnding(spaced gate.Time, f *forecast, d *gate.Demand) gate
 // The count covers that request, so it can look for the next window at no risk.
 func (m *Meter) holdLast(v *gate.Verdict, amount float64, d *gate.Demand) {
 	last := m.available() < 2*amount && (d.Coming > 1 || m.reset.rolled && !d.Complete)
-	if !last || m.share.shared() || !m.reset.stopwatch.running() {
+	if !last || m.share.shared() || m.outlook.slides || m.trustsHistory() {
 		return
 	}
-	switch trialEnds := m.reset.stopwatch.trialEnds(m.quota/amount, d.RoundTrip); {
-	case trialEnds != 0 && d.Outnumbered:
-		v.Add(gate.Pending, trialEnds, gate.ReasonSpacing) // or deadlines would cut every trial short
-	case trialEnds != 0:
-		v.Add(gate.Spacing, trialEnds, gate.ReasonSpacing)
-	case m.reset.rolled && m.Period() <= briefWindow && m.outlook.rate == 0 && m.timeFor(amount) <= time.Second/4:
-		// No window can be timed, but the second allowed for rounding costs more than one request does.
-		v.Add(gate.Spacing, m.reset.resume.Add(-time.Second), gate.ReasonSpacing)
+	firmness := gate.Spacing
+	if d.Outnumbered {
+		firmness = gate.Pending // or deadlines would cut every trial short
 	}
+	v.Add(firmness, m.stopwatch.trialEnds(m.quota/amount, d.RoundTrip), gate.ReasonSpacing)
 }
 
 // spacedAmongOthers is [Meter.spacedAt] for a limit that others spend too.
@@ -141,14 +130,12 @@ func (m *Meter) spacedAmongOthers(amount float64, d *gate.Demand, now gate.Time)
 	if usable >= amount { // else going sooner would likely be refused
 		steady = min(steady, gate.Seconds(f.longest))
 	}
-	switch o := &m.outlook; {
-	case o.steady():
+	switch {
+	case m.outlook.gradual():
 		gap = steady
 	case usable >= amount && m.stated.Refill == gate.RefillAtReset:
 	case usable >= amount:
 		gap = max(gap, steady)
-	case o.earlyProbeAfter > 0 && m.share.stagger > 0:
-		return min(m.lastSend.Add(m.timeFor(o.earlyProbeAfter*step)), m.reset.resume) // to look for a rise
 	default: // the rest may be gone already
 		gap = min(max(steady, m.reset.resume.Add(m.afterReset(amount)).Sub(m.lastSend)), gate.LongestGuess)
 	}

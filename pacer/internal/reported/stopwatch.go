@@ -1,100 +1,97 @@
 package reported
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 )
 
-// A stopwatch measures a window of a few seconds whose length is not stated. A rounded reset
-// can be two seconds late, and waiting that out would lose two thirds of a limit of 2 a second.
+// A stopwatch finds the length of a window that is not stated, and whose resets are rounded. Such a
+// reset can be two seconds late, and waiting that out would lose two thirds of a limit of 2 a second.
 //
-// The last request of a window, which the count covers, is kept back until the length on trial has
-// passed, and its reply shows whether a new window has opened. If eight open within nine seconds,
-// the six in the middle lasted under 1.5 s each, which is taken to mean one second.
+// A short window is timed in laps. A lap runs from one request to the first whose count no longer includes
+// it. The last request that the count covers is kept back until the length on trial has passed, so it can
+// end a lap at no risk. If four whole laps take under six seconds, the window is taken to be one second.
 type stopwatch struct {
-	length   time.Duration // on trial, or proved; zero if the limit is not one to be timed
-	proved   bool
-	failures int // trials that found the window still open
+	length time.Duration // on trial, or proved; zero if there is none
+	proved bool
 
-	// The windows that have opened one after another, each about that length after the last.
-	windows     int
-	first, last gate.Time // when the requests that opened the first and the last were sent
+	began  gate.Time // when the request that began this lap was sent
+	serial float64   // of that request
+	par    gate.Time // the earliest that this lap could end, were windows half a second over the length
 
-	begun gate.Time // by when the current window had opened
-
-	// After a refusal has disproved a length, nothing is timed for a rest that doubles each time.
-	rest      time.Duration
-	restUntil gate.Time
+	spentLaps int      // that used up the count
+	failures  setbacks // rounds in which every length failed its trial
 }
 
-const (
-	// longestTimed is the longest reset for which the time lost to rounding is worth measuring.
-	longestTimed = 6 * time.Second
+// longestTimed is the longest reset for which the time lost to rounding is worth measuring.
+const longestTimed = 6 * time.Second
 
-	// mostFailures ends the trials on a limiter that has no windows, such as a log.
-	mostFailures = 4
-
-	firstRest = 3 * time.Minute
-)
+// usualWindows are the longer lengths that are taken at their word, though a rounded reset
+// may be a second off. Beyond them a second is too little to take a risk for.
+var usualWindows = []time.Duration{10 * time.Second, 15 * time.Second, 20 * time.Second, 30 * time.Second, time.Minute}
 
 // observe takes in a reply. longest is the longest reset that any has given.
 func (s *stopwatch) observe(o *observation, longest time.Duration) {
-	if s.proved && o.refused {
-		s.rest = min(max(2*s.rest, firstRest), gate.LongestWait)
-		s.restUntil = o.now.Add(s.rest)
+	switch {
+	case !o.HasReset || o.Precision > 0 || o.Window > 0:
+	case longest <= longestTimed:
+		s.lap(o, longest)
+	case longest > s.length+time.Second:
+		s.length, s.proved = 0, false
+		// A request that a reset has timed would find a window of 12 s on the clock to be 10 s.
+		i := slices.IndexFunc(usualWindows, func(d time.Duration) bool { return o.Reset == d || o.Reset == d+time.Second })
+		if i >= 0 && o.whole && !o.followsLast {
+			s.length = usualWindows[i]
+		}
+	case o.followsLast:
+		s.proved = o.whole && o.Reset >= s.length
 	}
-	if !o.HasReset || o.Window > 0 || o.Precision > 0 || longest > longestTimed || o.now < s.restUntil {
-		s.try(0, 0)
-		return
-	}
+}
+
+// lap takes in a reply of a window that is short enough to be timed.
+func (s *stopwatch) lap(o *observation, longest time.Duration) {
 	shortest := max(longest-time.Second, time.Second)
 	if s.length < shortest {
-		s.try(shortest, 0)
+		s.length, s.proved = shortest, false
 	}
-	if !o.fell || o.sent >= s.begun.Add(s.length) {
-		s.begun = o.now
-	}
-	switch since := o.sent.Sub(s.last); {
-	case s.proved || o.refused || since <= 0:
-	case o.whole:
-		if since.Truncate(time.Second) != s.length {
-			s.windows, s.first = 0, o.sent
+	others, due := o.lacks-o.cost, o.sent.Sub(s.began) >= s.length
+	switch {
+	case o.sent <= s.began:
+	case o.first || !o.refused && others <= max(o.atSend.Answered-s.serial, 0):
+		s.proved = s.proved || due && o.now < s.par
+		s.began, s.serial, s.par = o.sent, o.serial, max(s.par.Add(s.length+time.Second/2), o.sent, o.end.early)
+		if o.atSend.Granted-o.serial < o.cost {
+			s.spentLaps++
 		}
-		s.windows, s.last = s.windows+1, o.sent
-		complete := time.Duration(s.windows - 2) // the first and the last may have been seen only in part
-		s.proved = o.now.Sub(s.first) < complete*(s.length+time.Second/2)
-	case since >= s.length && s.last != 0:
-		next := shortest // the window is the longest reset or a second less, so those are tried by turns
-		if s.length < longest {
-			next = longest
+	case s.par == 0: // no lap is under way
+	case o.age > 2*longest+time.Second && !o.refused: // the count has more than this client's requests in it
+	case o.age > s.length, s.proved && o.refused && !o.misled, !s.proved && due && others >= o.serial-s.serial:
+		// The window is the longest reset or a second less, so those are tried by turns.
+		s.length, s.proved, s.began, s.par = s.length+time.Second, false, o.sent, 0
+		if s.length > longest {
+			s.length = shortest
+			s.failures.add(o.now)
 		}
-		s.try(next, s.failures+1)
 	}
 }
 
-// try starts afresh with another length on trial.
-func (s *stopwatch) try(length time.Duration, failures int) {
-	*s = stopwatch{length: length, failures: failures, rest: s.rest, restUntil: s.restUntil}
-}
+func (s *stopwatch) timing() bool { return s.length != 0 && s.length <= longestTimed }
 
-// running reports whether the limit is one to be timed, and its length is yet to be proved.
-func (s *stopwatch) running() bool { return s.length != 0 && !s.proved }
-
-// trialEnds returns when to send the last of a window's requests, or zero if no trial is worth making.
-// Each trial that succeeds leaves one request of its window unused, so there must be several.
+// trialEnds returns when to send the last of a window's requests, or zero if no trial is worth making. Trials delay a
+// call by a window and each leaves a request unused, so they start once rounding has lost about as much, at a second a lap.
 func (s *stopwatch) trialEnds(requests float64, roundTrip *gate.Latency) gate.Time {
-	const leastPerSecond = 1.5
-	if s.last == 0 || s.failures >= mostFailures || requests < leastPerSecond*s.length.Seconds() {
+	const trials, headStart = 4, 2
+	length := s.length.Seconds()
+	worthwhile := float64(s.spentLaps) >= max(length-1, length*trials/requests-headStart)
+	if !s.timing() || s.par == 0 || !worthwhile || s.failures.resting(s.began) {
 		return 0
 	}
-	return s.last.Add(s.length + roundTrip.Unevenness(time.Second/8))
+	return s.began.Add(s.length + roundTrip.Unevenness(time.Second/8))
 }
-
-// windowEnd returns by when the current window will have ended, once its length is proved.
-func (s *stopwatch) windowEnd() (end gate.Time, ok bool) { return s.begun.Add(s.length), s.proved }
 
 // mayHaveEnded reports whether a request that was sent then may find a new window, whatever the resets said.
 func (s *stopwatch) mayHaveEnded(sent gate.Time) bool {
-	return s.length != 0 && (s.proved || s.last != 0 && sent.Sub(s.last).Truncate(time.Second) == s.length)
+	return s.timing() && (s.proved || sent.Sub(s.began).Truncate(time.Second) == s.length)
 }

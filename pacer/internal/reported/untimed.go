@@ -26,6 +26,10 @@ type untimed struct {
 	trickle trickle
 }
 
+// riseProbe is how many units are given time to return before looking for a rise:
+// one for the probe, one to see the rise by, and one for rounding.
+const riseProbe = 3
+
 // presumedWindow is the window of a limit that gives no hint of one.
 const presumedWindow = time.Minute
 
@@ -39,6 +43,8 @@ func (u *untimed) observe(o observation, w *window) {
 		u.sawWhole(interval{max(o.atSend.PreviousSend, u.emptyUntil), o.now}, before, w.quota, o.cost)
 		u.trickle = trickle{since: o.now, granted: o.granted}
 		w.reset.open(interval{o.sent, o.now.Add(cmp.Or(o.Window, u.length, presumedWindow))}, gate.Moment{Tick: o.tick, Time: o.now})
+	case o.Remaining < o.cost && o.shortfall > w.quota/2:
+		w.reset.bringForward(o.now.Add(gate.ProbeGap)) // one reply is too little to wait a guessed window for
 	case o.shared:
 		u.trickle = trickle{} // what others spend hides what comes back
 	default:

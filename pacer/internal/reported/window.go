@@ -18,6 +18,7 @@ type window struct {
 	spentLastWindow float64
 
 	reset      reset
+	stopwatch  stopwatch
 	classifier classifier
 	model      refill
 	outlook    outlook // the model's, as of the latest reply
@@ -32,11 +33,14 @@ func (w *window) setModel(m refill) { w.model, w.outlook = m, m.outlook(w) }
 
 // Period is the length of the limit's window, as well as it is known.
 func (w *window) Period() time.Duration {
-	if s := &w.reset.stopwatch; s.proved {
-		return s.length
+	if w.periodIsExact() {
+		return cmp.Or(w.stated.Window, w.stopwatch.length)
 	}
-	return cmp.Or(w.stated.Window, w.outlook.period)
+	return w.outlook.period
 }
+
+// periodIsExact reports whether the length of the window has been stated or timed.
+func (w *window) periodIsExact() bool { return w.stated.Window > 0 || w.stopwatch.proved }
 
 // Resume is when a spent count is next worth a probe.
 func (w *window) Resume() gate.Time { return w.reset.resume }
@@ -67,6 +71,7 @@ func (w *window) contradicts(l *gate.Limit) bool {
 type observation struct {
 	gate.Limit
 	cost      float64          // that its request was charged
+	serial    float64          // all that had been spent, with that
 	atSend    gate.StateAtSend // what was known when that left
 	sent, now gate.Time
 	tick      gate.Tick
@@ -76,6 +81,7 @@ type observation struct {
 	first, refused bool
 	whole          bool // the quota lacks nothing but its own request
 	covered        bool // the count had room for its request, which was thus no probe or test
+	misled         bool // it was refused, though the model said that enough had come back
 	shared         bool // others are known to spend the limit
 
 	// Replicas that count apart answer in turn, so that the reset jumps back and forth.
@@ -86,11 +92,15 @@ type observation struct {
 	fell        bool // the count is below the last
 	rose        bool // quota has returned since the request left, well before the reset
 	followsLast bool // it opens a window soon after the last one ended
-	fullLength  bool // and that window is a whole one, not a log's next entry
 
+	lacks       float64 // of the quota
+	shortfall   float64 // below what this client alone would have left
 	overdraft   float64 // spent beyond a count of 0, as a bucket of tokens that are charged afterwards can be
 	granted     float64 // all that the limit is known to have allowed, spent or not
 	carriedOver float64 // missing from the count, and not explained by this window's spending
+
+	// age is the least time that the oldest request in the count has counted, if all were this client's.
+	age time.Duration
 }
 
 // fresh reports whether o is surely the first count since the quota came back.
@@ -103,7 +113,8 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 		Limit: *l, cost: c.Amount, atSend: c.AtSend, sent: r.Sent.Time, now: r.At.Time, tick: r.At.Tick,
 		where: nextWindow, first: w.heard.Tick == 0, refused: r.Refused, covered: c.AtSend.Granted-c.Serial > -gate.Epsilon,
 	}
-	o.whole = !r.Refused && l.Remaining+c.Amount == w.quota
+	o.serial, o.lacks, o.whole = c.Serial, w.quota-l.Remaining, !r.Refused && l.Remaining+c.Amount == w.quota
+	o.misled = o.refused && o.covered && w.outlook.rate > 0
 	o.end = resetInterval(l, o.sent, o.now, cmp.Or(l.Window, w.outlook.horizon, presumedWindow))
 	if o.first {
 		return o
@@ -115,9 +126,6 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 	// An absolute reset can seem a second later than it is, hence the margin.
 	soon := o.now.Add(time.Second)
 	o.where = w.reset.place(o.end, r.Sent.Tick)
-	if o.whole && o.Remaining > c.AtSend.Remaining && r.Sent.Tick > max(w.reset.opened, w.reset.lastRise) && soon >= c.AtSend.Reset {
-		o.where = nextWindow // the rounded resets of short windows overlap
-	}
 	// A bucket's reset also comes forward, when a request turns out to cost less.
 	if l.Unit == gate.UnitRequests && !w.classifier.mayBeBucket(l) {
 		o.jumped, o.scattered = w.reset.jumps(o.now.Add(-2 * w.Period()))
@@ -125,12 +133,7 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 	o.jumped = o.jumped || o.where == nextWindow && o.end.late < w.reset.span.early
 	o.beforeReset = soon < w.reset.firstEarly
 	o.fell = l.Remaining < w.stated.Remaining
-	probeServed := w.outlook.earlyProbeAfter > 0 && c.AtSend.Remaining < c.Amount && !r.Refused
-	o.rose = o.where == sameWindow && soon < c.AtSend.Reset && (l.Remaining > c.AtSend.Remaining || probeServed) && l.Quota == w.stated.Quota
-	if o.where == nextWindow && !o.beforeReset {
-		o.followsLast = o.now.Sub(w.reset.resume) < w.Period()/2
-		const mostOfAWindow = 0.7 // rounding at both ends can take a good part of a short one
-		o.fullLength = o.end.late.Sub(w.reset.span.late).Seconds() >= w.Period().Seconds()*mostOfAWindow
-	}
+	o.rose = o.where == sameWindow && soon < c.AtSend.Reset && l.Remaining > c.AtSend.Remaining && l.Quota == w.stated.Quota
+	o.followsLast = o.where == nextWindow && !o.beforeReset && o.sent.Sub(w.reset.resume) < w.Period()/2
 	return o
 }

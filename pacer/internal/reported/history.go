@@ -1,0 +1,61 @@
+package reported
+
+import (
+	"time"
+
+	"github.com/ratepace/ratepace/pacer/internal/gate"
+)
+
+// A history is the requests that a limit has lately counted. A request counts for one window
+// at most, or for two if the window slides. So under a limit of 10 a second, the eleventh request
+// fits a second after the first arrived. Going by that loses no time to a rounded reset.
+type history struct {
+	log
+	explains bool     // the latest count lacked no more than these requests took
+	setbacks setbacks // refusals of requests that were sent on its word
+}
+
+// lifetime is the longest that a request counts for.
+func (w *window) lifetime() time.Duration {
+	if w.outlook.slides {
+		return 2 * w.Period()
+	}
+	return w.Period()
+}
+
+// observeAge enters o's request, and works out how long the oldest request in its count has counted.
+func (m *Meter) observeAge(o *observation) {
+	h := &m.history
+	if !o.refused {
+		h.add(max(o.Cost, o.cost), o.now.Add(-m.replyTime.Least()), m.Period())
+	}
+	known := o.lacks - o.shortfall - m.inFlight
+	if m.others != nil && m.others.share.shared() {
+		known /= 2 // word of the others' latest requests may be yet to come
+	}
+	o.age = o.sent.Sub(h.reach(known))
+	// Until some quota has come back, every kind of limiter looks the same.
+	h.explains = o.age <= m.lifetime() && o.serial > m.quota
+	if o.refused && !o.covered && o.sent < m.reset.resume && o.age >= m.lifetime() {
+		h.setbacks.add(o.now)
+	}
+}
+
+// trustsHistory reports whether m's history says when a request will fit.
+func (m *Meter) trustsHistory() bool {
+	h := &m.history
+	return (m.periodIsExact() || m.outlook.slides) && h.explains && !m.share.shared() && !h.setbacks.resting(m.heard.Time)
+}
+
+// fitsBy returns when the history has room for c, or [gate.Never] if it cannot tell.
+func (m *Meter) fitsBy(c *gate.Charge, d *gate.Demand) gate.Time {
+	room := m.quota - m.need(c, d) - m.inFlight
+	if room < 0 || !m.trustsHistory() {
+		return gate.Never
+	}
+	at := m.history.reach(room + 2*gate.Epsilon).Add(m.lifetime())
+	if m.unanswered() > 0 {
+		at = max(at, m.lastSend.Add(m.timeFor(c.Amount))) // should the history be wrong, few are refused
+	}
+	return max(at, m.reset.lastEarly.Add(-precision(&m.stated)))
+}

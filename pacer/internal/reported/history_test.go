@@ -1,0 +1,61 @@
+package reported
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ratepace/ratepace/pacer/internal/gate"
+)
+
+const shortWindow = 5 * time.Second
+
+func shortPolicy(l *gate.Limit) { l.Window = shortWindow }
+
+func TestAStatedWindowLosesNoTimeToRounding(t *testing.T) {
+	const windows = 100
+	c := newClient()
+	c.run(rollingLog(shortWindow).saying(shortPolicy), windows*shortWindow)
+	assert.Zero(t, c.refused)
+	assert.Greater(t, c.served, windows*testQuota*96/100)
+}
+
+func TestAHistoryThatDoesNotExplainTheCountIsNotUsed(t *testing.T) {
+	c, s := newClient(), rollingLog(shortWindow).saying(shortPolicy)
+	c.run(s, 10*shortWindow)
+	assert.True(t, c.meter.trustsHistory())
+
+	c.now = c.now.Add(3 * shortWindow)
+	for range testQuota - 1 {
+		s(c.now) // by another program
+	}
+	c.send(s)
+	assert.False(t, c.meter.trustsHistory())
+	assert.GreaterOrEqual(t, c.wait(), shortWindow-roundTrip)
+}
+
+func TestAHistoryRestsOnceItHasLedToRefusals(t *testing.T) {
+	c := newClient()
+	c.run(rollingLog(shortWindow+400*time.Millisecond).saying(shortPolicy).saying(func(l *gate.Limit) { l.Reset += time.Second }), time.Hour)
+	assert.Less(t, c.refused, 10)
+}
+
+func TestLog(t *testing.T) {
+	const slice = time.Second
+	at := func(d time.Duration) gate.Time { return start.Add(d) }
+	var l log
+	for i := range 3 * logSlices {
+		l.add(2, at(time.Duration(i)*slice+slice/2), logSlices*slice)
+	}
+	assert.Len(t, l, 2*logSlices)
+	last := at(3*logSlices*slice - slice/2)
+	assert.Equal(t, last, l.reach(2))
+	assert.Equal(t, last.Add(-slice), l.reach(2.5))
+	assert.Zero(t, l.reach(4*logSlices+1))
+
+	l.add(1, last.Add(slice/4), logSlices*slice)
+	assert.Equal(t, 3.0, l.since(last.Add(1)), "amounts that share an entry have the later time")
+	assert.True(t, l.dropBefore(last))
+	assert.Len(t, l, 1)
+}

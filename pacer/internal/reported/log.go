@@ -1,0 +1,57 @@
+package reported
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ratepace/ratepace/pacer/internal/gate"
+)
+
+// A log is amounts that were spent, oldest first, each with a time by which it had reached the server.
+type log []entry
+
+type entry struct {
+	amount float64
+	at     gate.Time
+}
+
+// logSlices bounds a log's memory. Amounts within that part of a window share an entry, which
+// has the latest of their times, and only enough entries are kept for two windows.
+const logSlices = 64
+
+func (l *log) add(amount float64, at gate.Time, window time.Duration) {
+	slice := gate.Time(window/logSlices + 1)
+	if last := len(*l) - 1; last >= 0 && at/slice <= (*l)[last].at/slice {
+		(*l)[last] = entry{(*l)[last].amount + amount, max((*l)[last].at, at)}
+		return
+	}
+	if len(*l) == 2*logSlices {
+		*l = slices.Delete(*l, 0, 1)
+	}
+	*l = append(*l, entry{amount, at})
+}
+
+// dropBefore drops the entries that are older than t, and reports whether there were any.
+func (l *log) dropBefore(t gate.Time) bool {
+	had := len(*l)
+	*l = slices.DeleteFunc(*l, func(e entry) bool { return e.at < t })
+	return len(*l) < had
+}
+
+// since returns what was spent at t or later.
+func (l log) since(t gate.Time) (sum float64) {
+	for i := len(l) - 1; i >= 0 && l[i].at >= t; i-- {
+		sum += l[i].amount
+	}
+	return sum
+}
+
+// reach returns how far back the latest spending of that amount goes, or zero if the log holds less.
+func (l log) reach(amount float64) gate.Time {
+	for _, e := range slices.Backward(l) {
+		if amount -= e.amount; amount < gate.Epsilon {
+			return e.at
+		}
+	}
+	return 0
+}
