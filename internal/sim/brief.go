@@ -29,6 +29,24 @@ func Brief() []Row {
 		fills("a pool", API{Limits: limit(Clock, 3, 1500*ms), Dialect: ThreeFields}, pool, 0.6),
 		fills("two routes", API{Limits: limit(First, 8, 4*s), Dialect: GitHub}, Together{one.of(get("/a")), one.of(get("/b"))}, 0.85),
 		{
+			Name: "a length that was timed too short is given up",
+			Case: Case{
+				API:  API{Limits: limit(First, 2, 2*s), Dialect: ThreeFields, Troubles: []Trouble{PerRoute()}},
+				Load: Together{one.of(get("/a")), one.of(get("/b"))},
+			},
+			Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.02)} },
+		},
+		{
+			Name: "a window whose headers are a bucket's",
+			Case: Case{API: API{Limits: limit(Clock, 10, s), Dialect: Anthropic, RoundDown: true}, Load: one},
+			Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.01)} },
+		},
+		{
+			Name: "a burst that fits is not held to time its window",
+			Case: Case{API: API{Limits: limit(Bucket, 8, 4*s), Dialect: Epoch}, Load: Pool{Jobs: 8, Workers: 2}},
+			Bar:  func(tr Trial) []Check { return []Check{noRefusal(tr.Outcome), takes(tr.Outcome, 2500*ms)} }, // Even spreads it
+		},
+		{
 			Name: "a missed deadline does not fail later calls that fit",
 			Case: Case{
 				API:  API{Limits: limit(First, 10, 5*s), Dialect: ThreeFields},

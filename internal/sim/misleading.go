@@ -2,8 +2,7 @@ package sim
 
 import "time"
 
-// Misleading returns the rows whose evidence would teach a wrong rate, where no
-// header reports the limit.
+// Misleading returns the rows whose evidence would teach a wrong rate.
 func Misleading() []Row {
 	const ms, s = time.Millisecond, time.Second
 	rush := Pool{Jobs: 960, Workers: 16}
@@ -49,5 +48,15 @@ func Misleading() []Row {
 		Name: "many workers do not use up their tries in one long window",
 		Case: Case{API: API{Limits: limit(First, 20, 5*time.Minute), Dialect: Bare}, Load: Pool{Jobs: 300, Workers: 64}},
 		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome)} },
+	}, {
+		Name: "a log's older entries are not taken for another program's",
+		Case: Case{
+			API: API{
+				Limits: limit(Rolling, 88, time.Hour), Dialect: ThreeFields,
+				Troubles: []Trouble{Lag(6, Period{From: 17 * time.Minute, To: 83 * time.Minute})},
+			},
+			Load: Pool{Jobs: 900, Workers: 8},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), tr.speed(0.75)} },
 	}}
 }

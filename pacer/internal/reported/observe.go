@@ -83,8 +83,8 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 			s.observeRefusal(c.Amount, m.quota)
 		}
 	case c.Estimated || o.refused: // a shortfall says that the estimate was low
-	case s.shared() && !m.outlook.gradual() && s.stagger == 0 && afterReset && o.Quota > 0:
-		// The first reply of a window: whatever else is gone from a stated quota, others took.
+	case s.shared() && !m.outlook.gradual() && s.stagger == 0 && afterReset && o.Quota > 0 && o.Reset > m.Period()/2:
+		// The first reply of a new window, and not a log's next entry: whatever else is gone from a stated quota, others took.
 		gone := max(m.quota-o.Remaining-c.Amount-m.unanswered(), shortfall)
 		s.observe(c.Amount, min(gone, c.Amount*s.weight()), m.quota)
 	default:
