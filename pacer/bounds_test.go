@@ -57,6 +57,22 @@ func TestDroppingScopesKeepsPauses(t *testing.T) {
 	})
 }
 
+func TestAnIdleScopeIsNotDroppedForOthersThatAreNotIdle(t *testing.T) {
+	for name, other := range map[string]func(p *Pacer, r Request){
+		"only estimated": func(p *Pacer, r Request) { p.Estimate(r, 1) },
+		"in flight":      func(p *Pacer, r Request) { _, _ = p.Admit(context.Background(), r) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := Pacer{MaxRate: 1.0 / 60}
+			require.True(t, send(&p, credential(-1), Reading{}))
+			for i := range 10_000 {
+				other(&p, credential(i))
+			}
+			assert.False(t, send(&p, credential(-1), Reading{}), "%s: its MaxRate is forgotten", name)
+		})
+	}
+}
+
 func TestNonsenseFromACustomParser(t *testing.T) {
 	for _, x := range []float64{math.NaN(), math.Inf(1), math.Inf(-1), -5, 1e300} {
 		synctest.Test(t, func(t *testing.T) {

@@ -142,7 +142,7 @@ func (s *scope) restIfIdle(now gate.Time) {
 
 // bytes is the most memory that s holds.
 func (s *scope) bytes() int {
-	const own, perLimit, perShape, perAccount = 1000, 2200, 300, 600
+	const own, perLimit, perShape, perAccount = 1000, 3000, 300, 600
 	return own + perLimit*s.reach.Size() + perShape*len(s.callers.shapes) + perAccount*s.member.Accounts() + 8*cap(s.sent)
 }
 

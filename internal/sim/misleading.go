@@ -58,5 +58,9 @@ func Misleading() []Row {
 			Load: Pool{Jobs: 900, Workers: 8},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), tr.speed(0.75)} },
+	}, {
+		Name: "a window that an unknown cost made seem to slide is used in full again",
+		Case: Case{API: API{Limits: limit(First, 5, 2*s), Troubles: []Trouble{Weight(2)}}, Load: Pool{Jobs: 1000, Workers: 8}},
+		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 1200*s)} },
 	}}
 }

@@ -52,6 +52,12 @@ func TestNotesAreThoseOfTheRelease(t *testing.T) {
 	assert.JSONEq(t, releasedNote, string(encode(n)))
 }
 
+func TestANoteSaysThatACountIsStuck(t *testing.T) {
+	var n note
+	require.NoError(t, json.Unmarshal([]byte(`{"Stuck":true}`), &n))
+	assert.True(t, n.Stuck)
+}
+
 func TestAccountNamesAreThoseOfTheRelease(t *testing.T) {
 	limits, l := knownLimit()
 	m := Member{Link: new(Link), Reach: limits}

@@ -13,6 +13,8 @@ type classifier struct {
 	bucketRuledOut                  bool     // two replies could not have come from the same bucket
 	policyMisfit                    bool     // some reply could not have come from a bucket that fills once a window
 
+	windowsWithoutSign int // since the last sign of a sliding window
+
 	// fullest is the reply with the least missing, since the reset last passed.
 	fullest struct {
 		missing float64
@@ -21,7 +23,8 @@ type classifier struct {
 	}
 }
 
-// choose returns the model that suits o. That is w's own unless o is evidence for another.
+// choose returns the model that suits o. That is w's own unless o is
+// evidence for another. Where there is evidence for two, the earlier case below wins.
 func (c *classifier) choose(o *observation, w *window) refill {
 	if !o.HasReset {
 		return keepOrNew[untimed](w.model)
@@ -29,20 +32,19 @@ func (c *classifier) choose(o *observation, w *window) refill {
 	c.testBucket(o)
 	_, isBucket := w.model.(*bucket)
 	misled := o.misled && !o.shared
-	disproved := misled && isBucket
-	if disproved {
+	if misled && isBucket {
 		c.bucketSetbacks.add(o.now)
-	} else if misled {
+	} else if misled { // the other model that has a rate
 		c.slidingSetbacks.add(o.now)
 	}
-	mayBeBucket := !c.bucketRuledOut && !c.bucketSetbacks.resting(o.now)
+	bucketAllowed := !c.bucketRuledOut && !c.bucketSetbacks.resting(o.now)
 	switch {
-	case mayBeBucket && o.Refill == gate.RefillContinuous && o.Quota > 0:
+	case bucketAllowed && o.Refill == gate.RefillContinuous && o.Quota > 0:
 		return keepOrNew[bucket](w.model)
-	case disproved, o.scattered, o.first: // which rules out every model below
-	case mayBeBucket && (isBucket || resetFollowsCount(o)):
+	case misled, o.scattered, o.first: // which rules out every model below
+	case bucketAllowed && (isBucket || resetFollowsCount(o)):
 		return keepOrNew[bucket](w.model)
-	case !c.slidingSetbacks.resting(o.now) && looksSliding(o, w):
+	case !c.slidingSetbacks.resting(o.now) && c.looksSliding(o, w):
 		return keepOrNew[sliding](w.model)
 	}
 	return keepOrNew[fixed](w.model)

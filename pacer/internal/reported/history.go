@@ -29,15 +29,15 @@ func (m *Meter) observeAge(o *observation) {
 	if !o.refused {
 		h.add(max(o.Cost, o.cost), o.now.Add(-m.replyTime.Least()), m.Period())
 	}
-	known := o.lacks - o.shortfall - m.inFlight
+	toExplain := o.lacks - o.shortfall - m.inFlight
 	if m.others != nil && m.others.share.shared() {
-		known /= 2 // word of the others' latest requests may be yet to come
+		toExplain /= 2 // word of the others' latest requests may be yet to come
 	}
-	o.age = o.sent.Sub(h.reach(known))
+	o.age = o.sent.Sub(h.oldestOf(toExplain))
 	// Until some quota has come back, every kind of limiter looks the same.
-	h.explains = o.age <= m.lifetime() && o.serial > m.quota
+	h.explains = o.age <= m.lifetime() && o.spentSoFar > m.quota
 	if o.refused && !o.covered && o.sent < m.reset.resume && o.age >= m.lifetime() {
-		h.setbacks.add(o.now)
+		h.setbacks.add(o.now) // it was sent before the reset, on the history's word
 	}
 }
 
@@ -53,9 +53,9 @@ func (m *Meter) fitsBy(c *gate.Charge, d *gate.Demand) gate.Time {
 	if room < 0 || !m.trustsHistory() {
 		return gate.Never
 	}
-	at := m.history.reach(room + 2*gate.Epsilon).Add(m.lifetime())
+	at := m.history.oldestOf(room + 2*gate.Epsilon).Add(m.lifetime())
 	if m.unanswered() > 0 {
 		at = max(at, m.lastSend.Add(m.timeFor(c.Amount))) // should the history be wrong, few are refused
 	}
-	return max(at, m.reset.lastEarly.Add(-precision(&m.stated)))
+	return max(at, m.reset.lastEarly.Add(-precision(&m.stated))) // never before the reset could have come
 }

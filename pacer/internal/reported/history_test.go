@@ -50,9 +50,10 @@ func TestLog(t *testing.T) {
 	}
 	assert.Len(t, l, 2*logSlices)
 	last := at(3*logSlices*slice - slice/2)
-	assert.Equal(t, last, l.reach(2))
-	assert.Equal(t, last.Add(-slice), l.reach(2.5))
-	assert.Zero(t, l.reach(4*logSlices+1))
+	assert.Equal(t, last, l.oldestOf(2))
+	assert.Equal(t, last.Add(-slice), l.oldestOf(2.5))
+	assert.Equal(t, 6.0*logSlices, l.since(0), "no amount is lost")
+	assert.Zero(t, l.oldestOf(6*logSlices+1))
 
 	l.add(1, last.Add(slice/4), logSlices*slice)
 	assert.Equal(t, 3.0, l.since(last.Add(1)), "amounts that share an entry have the later time")

@@ -15,8 +15,8 @@ type entry struct {
 	at     gate.Time
 }
 
-// logSlices bounds a log's memory. Amounts within that part of a window share an entry, which
-// has the latest of their times, and only enough entries are kept for two windows.
+// logSlices bounds a log's memory. Amounts within that part of a window share an entry, which has the
+// latest of their times. A log has entries enough for two windows, and then its oldest two become one.
 const logSlices = 64
 
 func (l *log) add(amount float64, at gate.Time, window time.Duration) {
@@ -26,6 +26,7 @@ func (l *log) add(amount float64, at gate.Time, window time.Duration) {
 		return
 	}
 	if len(*l) == 2*logSlices {
+		(*l)[1].amount += (*l)[0].amount
 		*l = slices.Delete(*l, 0, 1)
 	}
 	*l = append(*l, entry{amount, at})
@@ -46,8 +47,8 @@ func (l log) since(t gate.Time) (sum float64) {
 	return sum
 }
 
-// reach returns how far back the latest spending of that amount goes, or zero if the log holds less.
-func (l log) reach(amount float64) gate.Time {
+// oldestOf returns the time of the oldest among the latest entries that add up to amount, or zero if the log holds less.
+func (l log) oldestOf(amount float64) gate.Time {
 	for _, e := range slices.Backward(l) {
 		if amount -= e.amount; amount < gate.Epsilon {
 			return e.at

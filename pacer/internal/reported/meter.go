@@ -6,9 +6,9 @@
 //   - a refill model, which says when spent quota comes back;
 //   - a price, which says what a request takes.
 //
-// To add a refill model, write a type that implements refill, and have the
-// classifier choose it on the evidence that tells it from the others. To share it with other
-// processes, give it a [Model], and a case in [Meter.Restore].
+// To add a refill model, write a type that implements refill, and give it a case in classifier.choose
+// with the evidence that tells it from the others. Other processes take it for fixed, unless
+// it also has a [Model], a case in outlook.kind and one in [Meter.Restore].
 package reported
 
 import (

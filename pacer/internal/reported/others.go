@@ -171,7 +171,8 @@ type State struct {
 	TakenBefore, ResumeTaken float64
 }
 
-// A Model names a refill model in a [State]. Later ones take more evidence. The ledger stores these numbers.
+// A Model names a refill model in a [State]. The ledger stores these numbers, and other
+// releases may write a 1, which is ignored. A higher number takes more evidence, and so displaces a lower.
 type Model int
 
 // The values of [Model].
@@ -181,6 +182,7 @@ const (
 	ModelBucket  Model = 3
 )
 
+// kind tells the models apart by their outlooks.
 func (o *outlook) kind() Model {
 	switch {
 	case o.resetMeansFull:
@@ -249,11 +251,11 @@ func (m *Meter) Restore(s *Told, now gate.Moment) {
 		if opens {
 			m.model = &untimed{length: s.Longest, whole: interval{late: s.At}}
 		}
-	case s.Kind < m.outlook.kind() || c.bucketSetbacks.count > 0:
-	case s.Kind == ModelBucket && !c.bucketRuledOut:
+	case s.Kind < m.outlook.kind():
+	case s.Kind == ModelBucket && !c.bucketRuledOut && c.bucketSetbacks.count == 0:
 		m.model = &bucket{s.Rate}
-	case s.Kind == ModelSliding:
-		m.model = &sliding{rate: s.Rate, until: end.late}
+	case s.Kind == ModelSliding && c.slidingSetbacks.count == 0:
+		m.model, c.windowsWithoutSign = &sliding{rate: s.Rate, until: end.late}, 0
 	}
 	m.setModel(m.model)
 }

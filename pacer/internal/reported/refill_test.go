@@ -49,28 +49,35 @@ func TestAModelIsDisprovedWhenItsServerChanges(t *testing.T) {
 	}
 }
 
-func TestRefusalsDisproveAModelThatCountsOnARefill(t *testing.T) {
-	for name, tt := range map[string]struct {
-		server   server
-		refusals int
-	}{
-		"bucket": {tokenBucket(time.Minute), 1},
-		// If the window does slide, a client that takes it for fixed is refused at every reset.
-		"sliding": {slidingWindow(time.Minute), 2},
-	} {
-		c := newClient()
-		c.run(tt.server, 5*time.Minute+30*time.Second)
-		for range tt.refusals {
-			require.NotEqual(t, ModelFixed, c.meter.outlook.kind(), name)
-			c.now = c.now.Add(c.wait())
-			c.send(func(now gate.Time) (gate.Limit, bool) {
-				l, _ := tt.server(now)
-				l.Remaining = 0
-				return l, true
-			})
-		}
-		assert.Equal(t, ModelFixed, c.meter.outlook.kind(), name)
+// spent is s, but for saying that nothing is left and refusing every request.
+func (s server) spent() server {
+	return func(now gate.Time) (gate.Limit, bool) {
+		l, _ := s(now)
+		l.Remaining = 0
+		return l, true
 	}
+}
+
+func TestARefusalDisprovesAModelThatCountsOnARefill(t *testing.T) {
+	for _, s := range []server{tokenBucket(time.Minute), slidingWindow(time.Minute)} {
+		c := newClient()
+		c.run(s, 5*time.Minute+30*time.Second)
+		require.NotEqual(t, ModelFixed, c.meter.outlook.kind())
+		c.now = c.now.Add(c.wait())
+		c.send(s.spent())
+		assert.Equal(t, ModelFixed, c.meter.outlook.kind())
+	}
+}
+
+func TestAnotherProcessCannotRestoreADisprovedModel(t *testing.T) {
+	c, s := newClient(), slidingWindow(time.Minute)
+	c.run(s, 5*time.Minute+30*time.Second)
+	told := c.meter.State(c.now, 0)
+	require.Equal(t, ModelSliding, told.Kind)
+	c.now = c.now.Add(c.wait())
+	c.send(s.spent())
+	c.meter.Restore(&Told{State: &told, At: c.now}, c.clock.At(c.now))
+	assert.Equal(t, ModelFixed, c.meter.outlook.kind())
 }
 
 func TestASuddenlySpentCountWithNoResetIsSoonTested(t *testing.T) {

@@ -12,14 +12,15 @@ import (
 //
 // A short window is timed in laps. A lap runs from one request to the first whose count no longer includes
 // it. The last request that the count covers is kept back until the length on trial has passed, so it can
-// end a lap at no risk. If four whole laps take under six seconds, the window is taken to be one second.
+// end a lap at no risk. Each lap is allowed that length and half a second, and to finish ahead of
+// the total proves the length: laps that average under 1.5 s show a window of one second.
 type stopwatch struct {
 	length time.Duration // on trial, or proved; zero if there is none
 	proved bool
 
-	began  gate.Time // when the request that began this lap was sent
-	serial float64   // of that request
-	par    gate.Time // the earliest that this lap could end, were windows half a second over the length
+	began gate.Time // when the request that began this lap was sent
+	spent float64   // the running total, with that request
+	par   gate.Time // when the time allowed for the laps so far runs out; zero if no lap is under way
 
 	spentLaps int      // that used up the count
 	failures  setbacks // rounds in which every length failed its trial
@@ -40,7 +41,7 @@ func (s *stopwatch) observe(o *observation, longest time.Duration) {
 		s.lap(o, longest)
 	case longest > s.length+time.Second:
 		s.length, s.proved = 0, false
-		// A request that a reset has timed would find a window of 12 s on the clock to be 10 s.
+		// A request that waited for a rounded reset comes up to 2 s into its window, and would take 12 s for 10 s.
 		i := slices.IndexFunc(usualWindows, func(d time.Duration) bool { return o.Reset == d || o.Reset == d+time.Second })
 		if i >= 0 && o.whole && !o.followsLast {
 			s.length = usualWindows[i]
@@ -56,18 +57,20 @@ func (s *stopwatch) lap(o *observation, longest time.Duration) {
 	if s.length < shortest {
 		s.length, s.proved = shortest, false
 	}
-	others, due := o.lacks-o.cost, o.sent.Sub(s.began) >= s.length
+	earlier, due := o.lacks-o.cost, o.sent.Sub(s.began) >= s.length // earlier is the rest of what the count lacks
+	lapEnded := o.first || !o.refused && earlier <= max(o.atSend.Answered-s.spent, 0)
+	notOurs := !o.refused && o.age > 2*longest+time.Second
+	trialFailed := !s.proved && due && earlier >= o.spentSoFar-s.spent
+	proofFailed := s.proved && o.refused && !o.misled
 	switch {
 	case o.sent <= s.began:
-	case o.first || !o.refused && others <= max(o.atSend.Answered-s.serial, 0):
+	case lapEnded:
 		s.proved = s.proved || due && o.now < s.par
-		s.began, s.serial, s.par = o.sent, o.serial, max(s.par.Add(s.length+time.Second/2), o.sent, o.end.early)
-		if o.atSend.Granted-o.serial < o.cost {
+		s.began, s.spent, s.par = o.sent, o.spentSoFar, max(s.par.Add(s.length+time.Second/2), o.sent, o.end.early)
+		if o.atSend.Granted-o.spentSoFar < o.cost {
 			s.spentLaps++
 		}
-	case s.par == 0: // no lap is under way
-	case o.age > 2*longest+time.Second && !o.refused: // the count has more than this client's requests in it
-	case o.age > s.length, s.proved && o.refused && !o.misled, !s.proved && due && others >= o.serial-s.serial:
+	case s.par != 0 && !notOurs && (o.age > s.length || trialFailed || proofFailed):
 		// The window is the longest reset or a second less, so those are tried by turns.
 		s.length, s.proved, s.began, s.par = s.length+time.Second, false, o.sent, 0
 		if s.length > longest {
@@ -91,7 +94,8 @@ func (s *stopwatch) trialEnds(requests float64, roundTrip *gate.Latency) gate.Ti
 	return s.began.Add(s.length + roundTrip.Unevenness(time.Second/8))
 }
 
-// mayHaveEnded reports whether a request that was sent then may find a new window, whatever the resets said.
+// mayHaveEnded reports whether a request that was sent then may find a new window, whatever
+// the resets said: the length is proved, or it was sent within a second of the end of the one on trial.
 func (s *stopwatch) mayHaveEnded(sent gate.Time) bool {
 	return s.timing() && (s.proved || sent.Sub(s.began).Truncate(time.Second) == s.length)
 }

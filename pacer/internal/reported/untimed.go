@@ -7,9 +7,9 @@ import (
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 )
 
-// An untimed is the [refill] of a limit whose replies give no reset. It times the
-// window by when the count is seen whole again. For a bucket or a log, whose count
-// seldom is, it times the return of single units.
+// An untimed is the [refill] of a limit whose replies give no time of reset. It measures
+// the window by when the count is seen whole again. For a bucket or a log, whose count
+// seldom is, it measures the return of single units.
 type untimed struct {
 	length      time.Duration // of the window; zero until something has shown it
 	leastLength time.Duration // that a refusal has proved
@@ -65,20 +65,20 @@ func (u *untimed) observe(o observation, w *window) {
 func (u *untimed) sawWhole(when interval, remained, quota, cost float64) {
 	const aboutOnTime = 0.8
 	length := cmp.Or(u.length, presumedWindow)
-	once := remained >= max(quota-cost, cost)
-	if !once && remained <= max(quota*tailShare, cost) {
+	singleUse := remained >= max(quota-cost, cost)
+	if !singleUse && remained <= max(quota*tailShare, cost) {
 		watched := u.measuring && when.late.Sub(when.early) < length/2 // else the count may have been back for long
 		u.measured = u.measured || watched && when.late.Sub(u.whole.late).Seconds() > aboutOnTime*length.Seconds()
 		u.measuring = !u.measured
 	}
 	if u.whole.early != 0 {
 		longest := when.late.Sub(u.whole.early)
-		if once && u.lastWasSingleUse || u.trickle.unit > 0 {
+		if singleUse && u.lastWasSingleUse || u.trickle.unit > 0 {
 			longest = when.late.Sub(when.early) // every request before was forgotten within that time
 		}
 		u.length = min(length, max(longest, u.leastLength, time.Second))
 	}
-	u.whole, u.lastWasSingleUse = when, once
+	u.whole, u.lastWasSingleUse = when, singleUse
 }
 
 // refused lengthens the window to suit a refusal, and returns when to try again: at

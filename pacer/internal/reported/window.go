@@ -70,13 +70,13 @@ func (w *window) contradicts(l *gate.Limit) bool {
 // An observation is one reply's count, placed in time and beside what came before it.
 type observation struct {
 	gate.Limit
-	cost      float64          // that its request was charged
-	serial    float64          // all that had been spent, with that
-	atSend    gate.StateAtSend // what was known when that left
-	sent, now gate.Time
-	tick      gate.Tick
-	end       interval // of its window
-	where     placement
+	cost       float64          // that its request was charged
+	spentSoFar float64          // the running total, with that
+	atSend     gate.StateAtSend // what was known when that left
+	sent, now  gate.Time
+	tick       gate.Tick
+	end        interval // of its window
+	where      placement
 
 	first, refused bool
 	whole          bool // the quota lacks nothing but its own request
@@ -99,7 +99,8 @@ type observation struct {
 	granted     float64 // all that the limit is known to have allowed, spent or not
 	carriedOver float64 // missing from the count, and not explained by this window's spending
 
-	// age is the least time that the oldest request in the count has counted, if all were this client's.
+	// age is the least time that the oldest request in the count has counted, if all were
+	// this client's. It is huge if the history cannot account for the count.
 	age time.Duration
 }
 
@@ -113,7 +114,7 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 		Limit: *l, cost: c.Amount, atSend: c.AtSend, sent: r.Sent.Time, now: r.At.Time, tick: r.At.Tick,
 		where: nextWindow, first: w.heard.Tick == 0, refused: r.Refused, covered: c.AtSend.Granted-c.Serial > -gate.Epsilon,
 	}
-	o.serial, o.lacks, o.whole = c.Serial, w.quota-l.Remaining, !r.Refused && l.Remaining+c.Amount == w.quota
+	o.spentSoFar, o.lacks, o.whole = c.Serial, w.quota-l.Remaining, !r.Refused && l.Remaining+c.Amount == w.quota
 	o.misled = o.refused && o.covered && w.outlook.rate > 0
 	o.end = resetInterval(l, o.sent, o.now, cmp.Or(l.Window, w.outlook.horizon, presumedWindow))
 	if o.first {
