@@ -43,7 +43,7 @@ func TestAHistoryRestsOnceItHasLedToRefusals(t *testing.T) {
 
 func TestLog(t *testing.T) {
 	const slice = time.Second
-	at := func(d time.Duration) gate.Time { return start.Add(d) }
+	at := start.Add
 	var l log
 	for i := range 3 * logSlices {
 		l.add(2, at(time.Duration(i)*slice+slice/2), logSlices*slice)

@@ -70,8 +70,8 @@ func TestARefusalDisprovesAModelThatCountsOnARefill(t *testing.T) {
 }
 
 func TestAnotherProcessCannotRestoreADisprovedModel(t *testing.T) {
-	c, s := newClient(), slidingWindow(time.Minute)
-	c.run(s, 5*time.Minute+30*time.Second)
+	c, s := newClient(), slidingWindow(2*time.Minute)
+	c.run(s, 11*time.Minute)
 	told := c.meter.State(c.now, 0)
 	require.Equal(t, ModelSliding, told.Kind)
 	c.now = c.now.Add(c.wait())
