@@ -30,7 +30,7 @@ func (m *Meter) observeAge(o *observation) {
 		h.add(max(o.Cost, o.cost), o.now.Add(-m.replyTime.Least()), m.Period())
 	}
 	toExplain := o.lacks - o.shortfall - m.inFlight
-	if m.others != nil && m.others.share.shared() {
+	if m.others.weight() > 1 {
 		toExplain /= 2 // word of the others' latest requests may be yet to come
 	}
 	o.age = o.sent.Sub(h.oldestOf(toExplain))

@@ -34,9 +34,12 @@ func (l *log) add(amount float64, at gate.Time, window time.Duration) {
 
 // dropBefore drops the entries that are older than t, and reports whether there were any.
 func (l *log) dropBefore(t gate.Time) bool {
-	had := len(*l)
-	*l = slices.DeleteFunc(*l, func(e entry) bool { return e.at < t })
-	return len(*l) < had
+	n := 0
+	for n < len(*l) && (*l)[n].at < t {
+		n++
+	}
+	*l = slices.Delete(*l, 0, n)
+	return n > 0
 }
 
 // since returns what was spent at t or later.

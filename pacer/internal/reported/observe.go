@@ -42,10 +42,13 @@ func (m *Meter) observe(c *gate.Charge, r *gate.Reply) {
 		m.share = share{}
 	}
 
-	if o.where != pastWindow {
+	if o.where == pastWindow {
+		m.raise()
+		if m.classifier.overtakenInBucket(&o, &m.window) {
+			m.setModel(&bucket{bucketRate(&o)})
+		}
+	} else {
 		m.follow(&o, r)
-	} else if m.raise(); m.classifier.overtakenInBucket(&o, &m.window) {
-		m.setModel(&bucket{bucketRate(&o)})
 	}
 	if m.others != nil && m.reset.resume != resume {
 		m.others.spentAtResume = c.Serial
