@@ -81,16 +81,6 @@ func runFleet(t *testing.T, b sim.Batch, strategy pacer.Strategy, seed uint64) (
 	return r, int(shared.trips.Load())
 }
 
-type runOf struct {
-	scenario string
-	seed     uint64
-}
-
-// knownRefusals are the runs that miss their bar by one refusal, each with its kind.
-var knownRefusals = map[runOf]string{
-	{"GitHub, Eager", 3}: "one process probes a window that the others have just spent, as in 4 of 30 seeds",
-}
-
 // TestScenarios runs eight processes against each kind of server.
 func TestScenarios(t *testing.T) {
 	const s, minute = time.Second, time.Minute
@@ -128,10 +118,6 @@ func TestScenarios(t *testing.T) {
 			var trips int
 			for seed := range uint64(sim.Seeds) {
 				run, n := runFleet(t, s.Batch, strategy, seed)
-				if kind, known := knownRefusals[runOf{s.Name, seed}]; known && run.Refusals == 1 {
-					t.Logf("seed %d is known to miss, by one refusal: %s", seed, kind)
-					run.Refusals = 0
-				}
 				r.Add(run)
 				trips += n
 			}

@@ -160,26 +160,20 @@ func TestTwoProbesOfOneWindowDoNotTimeIt(t *testing.T) {
 }
 
 func TestACountThatLagsTheLatestReplyFailsNoCall(t *testing.T) {
-	for name, tt := range map[string]struct {
-		renewed float64
-		want    gate.Firmness
-	}{
-		"the reply may be of the same window": {testQuota - 2, gate.Pending},
-		"a whole count shows a new window":    {testQuota - 1, gate.Guess},
-	} {
+	for _, remaining := range []float64{testQuota - 1, testQuota - 2} {
 		c := newClient()
 		c.send(replying(counted(3, time.Second), false))
 		old, oldReply := c.ask(replying(counted(2, time.Second), false))
-		renewed, renewedReply := c.ask(replying(counted(tt.renewed, time.Second), false))
-		c.ask(replying(counted(tt.renewed-1, time.Second), false))
+		renewed, renewedReply := c.ask(replying(counted(remaining, time.Second), false))
+		c.ask(replying(counted(remaining-1, time.Second), false))
 		oldReply.At, renewedReply.At = c.clock.At(c.now), c.clock.At(c.now)
 		c.meter.Settle(old, oldReply)
 		c.meter.Settle(renewed, renewedReply)
-		c.ask(replying(counted(tt.renewed-2, time.Second), false))
+		c.ask(replying(counted(remaining-2, time.Second), false))
 
 		v := c.meter.Check(&c.demand, c.now)
-		assert.Zero(t, v[gate.Firm], name)
-		assert.Greater(t, v[tt.want].Until, c.now, name)
+		assert.Zero(t, v[gate.Firm], remaining)
+		assert.Greater(t, v[gate.Pending].Until, c.now, remaining)
 	}
 }
 
