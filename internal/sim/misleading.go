@@ -62,5 +62,15 @@ func Misleading() []Row {
 		Name: "a window that an unknown cost made seem to slide is used in full again",
 		Case: Case{API: API{Limits: limit(First, 5, 2*s), Troubles: []Trouble{Weight(2)}}, Load: Pool{Jobs: 1000, Workers: 8}},
 		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 1200*s)} },
+	}, {
+		Name: "a false reset that comes with a new quota is tested",
+		Case: Case{
+			API: API{
+				Limits: limit(First, 60, time.Minute), Dialect: ThreeFields,
+				Troubles: []Trouble{NewQuota(5*s, 90), FalseReply(5*s, 0, 30*day)},
+			},
+			Load: Pool{Jobs: 300, Rest: 200 * ms},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.01)} },
 	}}
 }

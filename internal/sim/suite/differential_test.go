@@ -24,6 +24,7 @@ func TestRareDraws(t *testing.T) {
 		"stray refusals have halved the measured rate":           6170,
 		"a count with no quota falls behind on a sliding window": 5445,
 		"a false count has taught a cost":                        5952,
+		"a false reset comes with a new quota":                   10482,
 	} {
 		t.Run(name, func(t *testing.T) {
 			sim.FixJitter(t, seed)

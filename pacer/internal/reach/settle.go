@@ -103,8 +103,9 @@ func (a *Answer) hasRoom() bool {
 // hear finds the limit that a reply states, and weighs what its count shows of the call.
 // It reports false if the statement is not to be believed.
 func (m *Map) hear(a *Answer, stated *gate.Limit) (believed bool) {
+	spentAtOnce := stated.HasRemaining && stated.Remaining == 0 && !a.Refused && m.familyOf(stated, m.ModelOf(&a.Call)) < 0
 	for i := range a.Steps {
-		if l := a.Steps[i].Limit; l != nil && l.Reported != nil && l.Reported.SetsAside(stated, a.Refused) {
+		if l := a.Steps[i].Limit; l != nil && l.Reported != nil && l.Reported.SetsAside(stated, a.Refused, spentAtOnce) {
 			return false
 		}
 	}

@@ -46,10 +46,12 @@ func (l *Limit) Unannounced() bool { return l.refused && !l.NamedEarly }
 
 // SetsAside reports whether to set aside a report that goes against all before it.
 // The next requests check it: it is believed if a few in a row agree, or if one is refused.
-func (l *Limit) SetsAside(stated *gate.Limit, refused bool) bool {
+// spentAtOnce says that the report is the first of its quota, and has nothing left. Then it may be l with a new plan.
+func (l *Limit) SetsAside(stated *gate.Limit, refused, spentAtOnce bool) bool {
 	named := &l.Stated
+	otherSize := stated.Name == "" && stated.Quota != 0 && stated.Quota != named.Quota && !spentAtOnce
 	if stated.Name != named.Name || stated.Unit != named.Unit || stated.Partition != named.Partition ||
-		stated.Window != 0 && stated.Window != named.Window || stated.Name == "" && stated.Quota != 0 && stated.Quota != named.Quota {
+		stated.Window != 0 && stated.Window != named.Window || otherSize {
 		return false // it is of another limit, even allowing for what it leaves out
 	}
 	l.setAside++
