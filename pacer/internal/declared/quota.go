@@ -16,11 +16,11 @@ type Quota struct {
 	correction gate.Correction
 	lastSend   gate.Time
 
-	spent log
+	spent gate.Log // by when each amount stops counting
 
 	// A fault may or may not have been counted, so its charge is a guess, and
 	// lasts no longer than a guess may.
-	faults log
+	faults gate.Log
 
 	// unsettled is the estimates of the requests whose replies have not ended.
 	unsettled float64
@@ -30,6 +30,9 @@ type Quota struct {
 
 	evenUntil gate.Time // see Drain
 }
+
+// logParts is how finely a Quota's logs divide a window.
+const logParts = 256
 
 // NewQuota returns the gate that l's Quota, Window and Unit describe.
 func NewQuota(l gate.Limit, source gate.Source) *Quota {
@@ -80,9 +83,9 @@ func (q *Quota) Cost(d *gate.Demand) (cost, need float64) {
 
 // Left is what may still be spent.
 func (q *Quota) Left(now gate.Time) float64 {
-	q.spent.expire(now)
-	q.faults.expire(now)
-	return q.standing.Quota - q.spent.total
+	q.spent.DropBefore(now + 1)
+	q.faults.DropBefore(now + 1)
+	return q.standing.Quota - q.spent.Total()
 }
 
 // Check implements [gate.Gate].
@@ -93,7 +96,7 @@ func (q *Quota) Check(d *gate.Demand, now gate.Time) (v gate.Verdict) {
 	}
 	left := q.Left(now)
 	if short := need - left; short > gate.Epsilon && !q.onlyARate() {
-		firmness, reason, fits := gate.Firm, gate.ReasonEmpty, q.spent.freesAt(short)
+		firmness, reason, fits := gate.Firm, gate.ReasonEmpty, q.spent.Reaches(short)
 		if q.standing.Source == gate.SourceLearned && now > q.evenUntil && fits.Sub(now) > d.Patience {
 			firmness = gate.Guess // the server has not said of late that this is its quota
 		} else if q.unsettled > gate.Epsilon && short < q.unsettled+cost {
@@ -104,7 +107,7 @@ func (q *Quota) Check(d *gate.Demand, now gate.Time) (v gate.Verdict) {
 		}
 		v.Add(firmness, fits, reason)
 	}
-	v.Add(gate.Guess, q.faults.freesAt(need-left+q.faults.total), gate.ReasonEmpty)
+	v.Add(gate.Guess, q.faults.Reaches(need-left+q.faults.Total()), gate.ReasonEmpty)
 	if gap := q.Gap(d, now); now < q.evenUntil {
 		v.Add(gate.Guess, q.lastSend.Add(gap), gate.ReasonSpacing)
 	} else if gap > 0 {
@@ -131,7 +134,7 @@ func (q *Quota) Take(d *gate.Demand, now gate.Moment) gate.Charge { return q.Boo
 // Book is Take for a request that will be sent at the given slot.
 func (q *Quota) Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charge {
 	c := q.price(d)
-	q.spent.expire(now.Time)
+	q.spent.DropBefore(now.Time + 1)
 	q.lastSend = max(q.lastSend, slot)
 	if q.onlyARate() && now.Time < q.evenUntil {
 		q.Drain(now.Time) // the bucket stays empty for as long as it is used at its rate
@@ -139,9 +142,13 @@ func (q *Quota) Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charg
 	if c.Estimated {
 		q.unsettled += c.Amount
 	}
-	c.Serial = q.spent.enter(Spending{c.Amount, q.expiry(slot, d.RoundTrip)}, q.Period())
+	c.AtSend.Reset = q.expiry(slot, d.RoundTrip)
+	q.Enter(entryOf(&c))
 	return c
 }
+
+// entryOf returns a charge as it stands in the log.
+func entryOf(c *gate.Charge) gate.Entry { return gate.Entry{Amount: c.Amount, At: c.AtSend.Reset} }
 
 // Settle implements [gate.Gate].
 func (q *Quota) Settle(c *gate.Charge, r *gate.Reply) {
@@ -151,16 +158,18 @@ func (q *Quota) Settle(c *gate.Charge, r *gate.Reply) {
 	}
 	// An error may count as a request, but did none of the work that an estimate is for.
 	if unused := c.Estimated && r.Outcome == gate.Rejected; !r.Refused && !r.Costless() && !r.Faulted() && !unused {
-		if r.Outcome != gate.Lost {
-			q.spent.hasten(c.Serial, now.Add(q.Period())) // it has arrived by now
+		// It has arrived by now, which may be sooner than its expiry allowed for.
+		if expiry := now.Add(q.Period()); r.Outcome != gate.Lost && expiry < c.AtSend.Reset && q.spent.Remove(entryOf(c)) {
+			c.AtSend.Reset = expiry
+			q.Enter(entryOf(c))
 		}
 		return
 	}
-	q.spent.adjust(c.Serial, -c.Amount)
+	q.spent.Remove(entryOf(c))
 	if c.Estimated {
 		q.unsettled, c.Estimated = q.unsettled-c.Amount, false
 	} else if r.Faulted() {
-		q.faults.enter(Spending{c.Amount, now.Add(min(q.Period(), gate.LongestGuess))}, q.Period())
+		q.faults.Add(gate.Entry{Amount: c.Amount, At: now.Add(min(q.Period(), gate.LongestGuess))}, q.Period(), logParts)
 	}
 	if r.Refused && q.standing.Source != gate.SourceDeclared {
 		q.Drain(now)
@@ -172,7 +181,9 @@ func (q *Quota) Finish(c *gate.Charge, used map[string]float64, now gate.Time) {
 	q.unsettled -= c.Amount
 	if actual, ok := used[q.standing.Unit]; ok && gate.Valid(actual) {
 		q.correction.Observe(c.Nominal, actual)
-		q.spent.adjust(c.Serial, actual-c.Amount)
+		if q.spent.Remove(entryOf(c)) {
+			q.Enter(gate.Entry{Amount: actual, At: c.AtSend.Reset})
+		}
 		q.standing.Updated = now
 	}
 }
@@ -187,7 +198,7 @@ func (q *Quota) Drain(now gate.Time) {
 // Covers implements [gate.Quota].
 func (q *Quota) Covers(d *gate.Demand, n int) bool {
 	cost, need := q.Cost(d)
-	return cost*float64(n-1)+need <= q.standing.Quota-q.spent.total+gate.Epsilon
+	return cost*float64(n-1)+need <= q.standing.Quota-q.spent.Total()+gate.Epsilon
 }
 
 // Share implements [gate.Quota].
@@ -197,9 +208,9 @@ func (q *Quota) Share(d *gate.Demand) float64 { return q.price(d).Amount / q.sta
 func (q *Quota) Standing(now gate.Time) (gate.Standing, bool) {
 	s := q.standing
 	s.Remaining, s.HasRemaining = math.Floor(max(q.Left(now), 0)+gate.Epsilon), true
-	s.Reset, s.HasReset, s.Cost = 0, len(q.spent.entries) > 0, 0
+	s.Reset, s.HasReset, s.Cost = 0, len(q.Entries()) > 0, 0
 	if s.HasReset {
-		s.Reset = q.spent.entries[0].Expires.Sub(now)
+		s.Reset = q.Entries()[0].At.Sub(now)
 	}
 	return s, true
 }
@@ -218,34 +229,25 @@ func (q *Quota) Estimate(j gate.Job, now gate.Time) float64 {
 	// Each request takes the place of one that was sent a whole number of cycles before.
 	cycles := math.Ceil(j.N/each) - 1
 	rest := j.N - cycles*each
-	free := q.spent.freesAt((rest-1)*cost + need - q.Left(now))
+	free := q.spent.Reaches((rest-1)*cost + need - q.Left(now))
 	return cycles*cycle + max(max(free, now).Sub(now).Seconds(), j.Start+(rest-1)/j.Top)
 }
 
 // Spend enters an amount that was spent elsewhere, by the given time.
 func (q *Quota) Spend(amount float64, by gate.Time, rtt *gate.Latency) {
-	q.Restore(Spending{amount, q.expiry(by, rtt)})
+	q.Enter(gate.Entry{Amount: amount, At: q.expiry(by, rtt)})
 	q.lastSend = max(q.lastSend, by)
 }
 
-// Restore enters spending that [Quota.Spendings] listed.
-func (q *Quota) Restore(s Spending) { q.spent.enter(s, q.Period()) }
+// Enter enters an amount that counts until its time.
+func (q *Quota) Enter(e gate.Entry) { q.spent.Add(e, q.Period(), logParts) }
 
-// Refund takes off an amount that is known to have come back.
-func (q *Quota) Refund(amount float64) { q.spent.discount(amount) }
+// Entries lists what still counts, in the order in which it stops.
+func (q *Quota) Entries() []gate.Entry { return q.spent.Entries() }
 
-// Spending reports whether anything still counts.
-func (q *Quota) Spending() bool { return len(q.spent.entries) > 0 }
-
-// Spendings lists what still counts, oldest first, merged into about so many parts of a window.
-func (q *Quota) Spendings(parts int) (all []Spending) {
-	var opened gate.Time
-	for _, e := range q.spent.entries {
-		if e.Expires.Sub(opened) >= q.Period()/time.Duration(parts) {
-			all, opened = append(all, Spending{}), e.Expires
-		}
-		last := &all[len(all)-1]
-		last.Amount, last.Expires = last.Amount+e.Amount, max(last.Expires, e.Expires)
+// Refund takes an amount that is known to have come back off the oldest spending.
+func (q *Quota) Refund(amount float64) {
+	if entries := q.Entries(); len(entries) > 0 {
+		q.spent.Remove(gate.Entry{Amount: amount, At: entries[0].At})
 	}
-	return all
 }

@@ -50,21 +50,21 @@ func (c *client) send(d *gate.Demand, r gate.Reply) *gate.Charge {
 func TestQuotaIsUsedButNeverExceeded(t *testing.T) {
 	const window, windows = time.Minute, 10
 	// The larger quota has more requests in a window than the log has entries.
-	for _, quota := range []float64{100, 20 * logSlices} {
+	for _, quota := range []float64{100, 20 * logParts} {
 		for _, strategy := range []gate.Strategy{gate.Balanced, gate.Even, gate.Eager} {
 			c, _ := newClient(quota, window)
 			random := rand.New(rand.NewPCG(0, 0))
-			var recent []Spending
+			var recent []gate.Entry
 			var inWindow, most, total float64
 			for c.now.Sub(start) < windows*window {
 				cost := float64(1 + random.IntN(9))
 				d := exact(cost)
 				d.Strategy = strategy
 				c.send(d, gate.Reply{})
-				for ; len(recent) > 0 && recent[0].Expires <= c.now; recent = recent[1:] {
+				for ; len(recent) > 0 && recent[0].At <= c.now; recent = recent[1:] {
 					inWindow -= recent[0].Amount
 				}
-				recent = append(recent, Spending{cost, c.now.Add(window)})
+				recent = append(recent, gate.Entry{Amount: cost, At: c.now.Add(window)})
 				inWindow, total = inWindow+cost, total+cost
 				most = max(most, inWindow)
 			}

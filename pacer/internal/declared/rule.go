@@ -65,7 +65,8 @@ func newCount(o Owner, r Rule) *Count {
 // Forget gives back what has been spent, but not the places of requests in flight under a cap.
 func (c *Count) Forget() {
 	if q, ok := c.Gate.(*Quota); ok {
-		q.spent, q.faults = log{serial: q.spent.serial}, log{}
+		q.spent.DropBefore(gate.Never)
+		q.faults.DropBefore(gate.Never)
 	}
 }
 

@@ -85,10 +85,13 @@ func (p *quotaPool) offer(a *account, e *ledger.Entry, now gate.Time) float64 {
 	left := p.Left(now)
 	e.Left = max(left, 0)
 	e.HasAtMost, e.AtMost = a.knowsOfMore(now), e.Left
-	if a.joined && p.Spending() && now.Sub(p.noted) >= p.Period()/noteSlices {
-		n := logNote{Taken: a.taken}
-		for _, s := range p.Spendings(noteSlices) {
-			n.Amounts, n.Expires = append(n.Amounts, s.Amount), append(n.Expires, s.Expires.Sub(now))
+	if a.joined && len(p.Entries()) > 0 && now.Sub(p.noted) >= p.Period()/noteSlices {
+		n, coarse := logNote{Taken: a.taken}, gate.Log{}
+		for _, s := range p.Entries() {
+			coarse.Add(s, p.Period(), noteSlices)
+		}
+		for _, s := range coarse.Entries() {
+			n.Amounts, n.Expires = append(n.Amounts, s.Amount), append(n.Expires, s.At.Sub(now))
 		}
 		e.Note, p.noted = encode(n), now
 	}
@@ -108,9 +111,9 @@ func (p *quotaPool) absorb(a *account, n *news) {
 	var log logNote
 	switch {
 	case !n.first:
-	case !p.Spending() && json.Unmarshal(n.Note, &log) == nil && len(log.Amounts) > 0 && len(log.Amounts) == len(log.Expires):
+	case len(p.Entries()) == 0 && json.Unmarshal(n.Note, &log) == nil && len(log.Amounts) > 0 && len(log.Amounts) == len(log.Expires):
 		for i, amount := range log.Amounts {
-			p.Restore(declared.Spending{Amount: amount, Expires: now.Add(log.Expires[i] - n.NoteAge)})
+			p.Enter(gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)})
 		}
 		n.others -= log.Taken
 	default:

@@ -18,8 +18,8 @@ type count struct {
 	left     float64 // after every request sent so far
 	spent    float64 // running total, by this client and by others seen
 	inFlight float64
-	suspect  float64 // in flight when the server last reported less than left
-	unheard  log     // spent with no count to show for it, by when it had surely arrived
+	suspect  float64  // in flight when the server last reported less than left
+	unheard  gate.Log // spent with no count to show for it, by when it had surely arrived
 
 	newest gate.Moment // when the newest answered request was sent
 	counts lows        // received since then
@@ -45,7 +45,7 @@ func (c *count) land(amount float64) {
 func (c *count) unanswered() float64 { return c.unansweredSince(0) }
 
 // unansweredSince is the part of it that may have arrived at t or later.
-func (c *count) unansweredSince(t gate.Time) float64 { return c.inFlight + c.unheard.since(t) }
+func (c *count) unansweredSince(t gate.Time) float64 { return c.inFlight + c.unheard.Since(t) }
 
 // record notes the count in a reply to a request sent at the given moment.
 func (c *count) record(remaining float64, sent gate.Moment, received gate.Tick) {
@@ -53,7 +53,7 @@ func (c *count) record(remaining float64, sent gate.Moment, received gate.Tick) 
 	if sent.Tick > c.newest.Tick {
 		c.newest = sent
 		c.counts.dropBefore(sent.Tick)
-		c.unheard.dropBefore(sent.Time)
+		c.unheard.DropBefore(sent.Time)
 	}
 }
 

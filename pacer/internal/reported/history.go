@@ -10,10 +10,13 @@ import (
 // at most, or for two if the window slides. So under a limit of 10 a second, the eleventh request
 // fits a second after the first arrived. Going by that loses no time to a rounded reset.
 type history struct {
-	log
+	gate.Log          // by when each had reached the server
 	explains bool     // the latest count lacked no more than these requests took
 	setbacks setbacks // refusals of requests that were sent on its word
 }
+
+// logParts is how finely a Meter's logs divide a window.
+const logParts = 64
 
 // lifetime is the longest that a request counts for.
 func (w *window) lifetime() time.Duration {
@@ -27,13 +30,13 @@ func (w *window) lifetime() time.Duration {
 func (m *Meter) observeAge(o *observation) {
 	h := &m.history
 	if !o.refused {
-		h.add(max(o.Cost, o.cost), o.now.Add(-m.replyTime.Least()), m.Period())
+		h.Add(gate.Entry{Amount: max(o.Cost, o.cost), At: o.now.Add(-m.replyTime.Least())}, m.Period(), logParts)
 	}
 	toExplain := o.lacks - o.shortfall - m.inFlight
 	if m.others.weight() > 1 {
 		toExplain /= 2 // word of the others' latest requests may be yet to come
 	}
-	o.age = o.sent.Sub(h.oldestOf(toExplain))
+	o.age = o.sent.Sub(h.ReachesBack(toExplain))
 	// Until some quota has come back, every kind of limiter looks the same.
 	h.explains = o.age <= m.lifetime() && o.spentSoFar > m.quota
 	if o.refused && !o.covered && o.sent < m.reset.resume && o.age >= m.lifetime() {
@@ -53,7 +56,7 @@ func (m *Meter) fitsBy(c *gate.Charge, d *gate.Demand) gate.Time {
 	if room < 0 || !m.trustsHistory() {
 		return gate.Never
 	}
-	at := m.history.oldestOf(room + 2*gate.Epsilon).Add(m.lifetime())
+	at := m.history.ReachesBack(room + 2*gate.Epsilon).Add(m.lifetime())
 	if m.unanswered() > 0 {
 		at = max(at, m.lastSend.Add(m.timeFor(c.Amount))) // should the history be wrong, few are refused
 	}

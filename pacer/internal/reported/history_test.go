@@ -40,23 +40,3 @@ func TestAHistoryRestsOnceItHasLedToRefusals(t *testing.T) {
 	c.run(rollingLog(shortWindow+400*time.Millisecond).saying(shortPolicy).saying(func(l *gate.Limit) { l.Reset += time.Second }), time.Hour)
 	assert.Less(t, c.refused, 10)
 }
-
-func TestLog(t *testing.T) {
-	const slice = time.Second
-	at := start.Add
-	var l log
-	for i := range 3 * logSlices {
-		l.add(2, at(time.Duration(i)*slice+slice/2), logSlices*slice)
-	}
-	assert.Len(t, l, 2*logSlices)
-	last := at(3*logSlices*slice - slice/2)
-	assert.Equal(t, last, l.oldestOf(2))
-	assert.Equal(t, last.Add(-slice), l.oldestOf(2.5))
-	assert.Equal(t, 6.0*logSlices, l.since(0), "no amount is lost")
-	assert.Zero(t, l.oldestOf(6*logSlices+1))
-
-	l.add(1, last.Add(slice/4), logSlices*slice)
-	assert.Equal(t, 3.0, l.since(last.Add(1)), "amounts that share an entry have the later time")
-	assert.True(t, l.dropBefore(last))
-	assert.Len(t, l, 1)
-}

@@ -80,7 +80,7 @@ func (m *Meter) advance(now gate.Time) {
 	m.left = max(m.left, min(m.left+gain, m.quota-m.unansweredSince(now)))
 	// The counts on record never reflected the debts of windows that are over,
 	// so once those are forgiven the counts must no longer raise what is left.
-	if m.unheard.dropBefore(now.Add(-m.Period())) {
+	if m.unheard.DropBefore(now.Add(-m.Period())) {
 		m.counts = nil
 	}
 	m.asOf = now
@@ -162,8 +162,8 @@ func (m *Meter) Settle(c *gate.Charge, r *gate.Reply) {
 
 // owe records spending that no count shows, and that had arrived by the given time.
 func (m *Meter) owe(amount float64, arrived gate.Time) {
-	m.unheard.add(amount, arrived, m.Period())
-	m.history.add(amount, arrived, m.Period())
+	m.unheard.Add(gate.Entry{Amount: amount, At: arrived}, m.Period(), logParts)
+	m.history.Add(gate.Entry{Amount: amount, At: arrived}, m.Period(), logParts)
 }
 
 // Finish implements [gate.Finisher]. The count already says what was spent, so

@@ -76,7 +76,7 @@ func (m *Meter) Tell(n *News, now gate.Moment) {
 	if stale {
 		m.left = max(m.left, own)
 	}
-	m.unheard.dropBefore(m.newest.Time)
+	m.unheard.DropBefore(m.newest.Time)
 	m.raise()
 
 	// A reply with a whole quota spent after it was from an earlier window, though
