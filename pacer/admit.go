@@ -72,6 +72,7 @@ func (s *scope) updateDemand(t *Ticket, now gate.Time) {
 
 // admit sends t, fails it, or returns what keeps it waiting and when to look again.
 func (s *scope) admit(t *Ticket, now gate.Time) (h hold, next gate.Time) {
+	s.unbookIfStale(t, now)
 	v := s.judge(t, now)
 	if s.failIfTooLong(t, &v, now) {
 		return h, now

@@ -88,6 +88,15 @@ func TestNonsenseFromACustomParser(t *testing.T) {
 	}
 }
 
+func TestANonsenseCountHidesNoPolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p Pacer
+		reply := Reading{Limits: []Limit{{Name: "a", Quota: 1, Window: time.Hour}, {Name: "b", Remaining: -1, HasRemaining: true}}}
+		require.True(t, send(&p, credential(0), reply))
+		assert.False(t, send(&p, credential(0), reply))
+	})
+}
+
 func megabytesHeld() float64 {
 	runtime.GC()
 	var m runtime.MemStats

@@ -2,6 +2,7 @@ package pacer
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -77,7 +78,7 @@ func (p *Pacer) BudgetsFor(r Request) []Budget {
 	if r.check() != nil {
 		return nil
 	}
-	p.catchUp(&r)
+	p.catchUp(context.Background(), &r)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.suppose(&r)

@@ -142,3 +142,23 @@ func TestWhatTheBudgetForRetriesBounds(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitersStartGraduallyAfterForget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := spentFor(t, time.Hour)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var sent atomic.Int64
+		for range 100 {
+			go func() {
+				if _, err := p.Admit(ctx, Request{}); err == nil {
+					sent.Add(1)
+				}
+			}()
+		}
+		synctest.Wait()
+		p.Forget(Request{})
+		synctest.Wait()
+		assert.EqualValues(t, 1, sent.Load())
+	})
+}

@@ -1,6 +1,7 @@
 package pacer
 
 import (
+	"context"
 	"math"
 	"slices"
 	"time"
@@ -16,7 +17,7 @@ func (p *Pacer) Estimate(r Request, n int) (time.Duration, bool) {
 	if r.check() != nil {
 		return 0, false
 	}
-	p.catchUp(&r)
+	p.catchUp(context.Background(), &r)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.suppose(&r)
@@ -51,7 +52,7 @@ func (s *scope) ahead(t *Ticket, n int, g gate.Gate) (requests float64) {
 		}
 		each := 1.0
 		if q, ok := g.(gate.Quota); ok {
-			some, sum := l.queue.all()[:min(l.queue.len(), sample)], 0.0
+			some, sum := l.queue.members()[:min(l.queue.len(), sample)], 0.0
 			for _, u := range some {
 				sum += q.Share(&u.demand)
 			}

@@ -138,7 +138,7 @@ func (s *scope) move(t *Ticket, now gate.Time) bool {
 // is due, each waiter is still moved when its turn comes.
 func (s *scope) regroup(now gate.Time) {
 	for _, l := range slices.Clone(s.lanes) {
-		for _, t := range l.queue.all() {
+		for _, t := range slices.Clone(l.queue.members()) {
 			s.move(t, now)
 		}
 	}

@@ -160,6 +160,9 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	_, latest := t.terms.GivesWay(now, l.due())
 	r := t.fleetRequest()
 	r.Patience, r.Admitted = max(latest.Sub(now), 0), admitted
+	if t.req.shares() {
+		r.Patience = 0 // its two bookings must be for one moment
+	}
 	if last, _ := t.terms.LastCall(); last <= now {
 		w.lateDraws++
 	}
@@ -177,6 +180,13 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 		}
 		s.pacer.dispatcher.ready(l)
 	})
+}
+
+// unbookIfStale gives back the first of t's two bookings, if the second has not followed soon enough.
+func (s *scope) unbookIfStale(t *Ticket, now gate.Time) {
+	if w := t.waiter; w != nil && w.bookings > 0 && !t.booked() && s.members(&t.req)[w.bookings].Began() == 0 && now.Sub(w.slot) > staleSlot {
+		s.unbook(t, now)
+	}
 }
 
 // unbook gives back what a waiter has booked.
@@ -218,20 +228,21 @@ func (s *scope) refresh(t *Ticket, until, now gate.Time) {
 
 // holdIsOver reports whether the long hold that t failed for may have been lifted by
 // another process, as when that was told to forget it.
-func (p *Pacer) holdIsOver(t *Ticket, err error) bool {
+func (p *Pacer) holdIsOver(ctx context.Context, t *Ticket, err error) bool {
 	wait, ok := errors.AsType[*WaitError](err)
 	if !ok || p.Ledger == nil || time.Until(wait.Until) <= gate.LongestGuess {
 		return false
 	}
-	p.catchUp(&t.req)
+	p.catchUp(ctx, &t.req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return t.version != t.scope.reach.StepsVersion
+	now := p.clock.Now()
+	return t.version != t.scope.reach.StepsVersion || t.scope.judge(t, now)[gate.Firm].Until <= now
 }
 
 // catchUp takes in what the Ledger holds of r's budgets. The first exchange may
 // only tell of limits, and the second of their counts.
-func (p *Pacer) catchUp(r *Request) {
+func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 	for round := 0; round < 2 && p.Ledger != nil; round++ {
 		p.mu.Lock()
 		now, t, s := p.clock.Now(), p.newTicket(r), p.use(r)
@@ -244,7 +255,7 @@ func (p *Pacer) catchUp(r *Request) {
 		}
 		gates := s.reach.GatesVersion
 		p.mu.Unlock()
-		awaitLedger(reportPatience/2, heard...)
+		awaitLedger(ctx, reportPatience/2, heard...)
 
 		p.mu.Lock()
 		t.leaveRules()
@@ -257,14 +268,14 @@ func (p *Pacer) catchUp(r *Request) {
 	}
 }
 
-// awaitLedger waits so long at most for each of the channels that is not nil.
-func awaitLedger(patience time.Duration, heard ...<-chan struct{}) {
+// awaitLedger waits so long at most for all the channels to be closed.
+func awaitLedger(ctx context.Context, patience time.Duration, heard ...<-chan struct{}) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	for _, c := range heard {
-		if c != nil {
-			select {
-			case <-c:
-			case <-time.After(patience):
-			}
+		select {
+		case <-c:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (p *Pacer) Admit(ctx context.Context, r Request) (*Ticket, error) {
 	}
 	t := p.newTicket(&r)
 	admitted, err := p.await(ctx, t)
-	if err != nil && p.holdIsOver(t, err) {
+	if err != nil && p.holdIsOver(ctx, t, err) {
 		return p.await(ctx, p.newTicket(&r))
 	}
 	return admitted, err
@@ -223,7 +223,7 @@ func (p *Pacer) Forget(r Request) {
 	p.dispatcher.run(now)
 	s.restIfIdle(now)
 	p.mu.Unlock()
-	awaitLedger(reportPatience, heard...)
+	awaitLedger(context.Background(), reportPatience, heard...)
 }
 
 // forgetRules gives an owner's rules their whole quotas back.

@@ -1,8 +1,6 @@
 package pacer
 
 import (
-	"slices"
-
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 	"github.com/ratepace/ratepace/pacer/internal/order"
 )
@@ -46,7 +44,7 @@ func newQueue(cost func(*Ticket) float64) *queue {
 }
 
 func (q *queue) len() int                { return q.ranked[byMaxWait].Len() }
-func (q *queue) all() []*Ticket          { return slices.Clone(q.ranked[byMaxWait].Members()) }
+func (q *queue) members() []*Ticket      { return q.ranked[byMaxWait].Members() }
 func (q *queue) first(r ranking) *Ticket { return q.ranked[r].First() }
 
 // ahead is about how many tickets come before t.

@@ -124,6 +124,6 @@ func bounded(d time.Duration) time.Duration { return min(max(d, 0), gate.Longest
 // least left, so a count within this policy's quota stands for both.
 func covered(policy *Limit, limits []Limit) bool {
 	return !policy.HasRemaining && slices.ContainsFunc(limits, func(l Limit) bool {
-		return l.HasRemaining && cmp.Or(l.Unit, gate.UnitRequests) == policy.Unit && l.Remaining <= policy.Quota
+		return l.HasRemaining && gate.Valid(l.Remaining) && cmp.Or(l.Unit, gate.UnitRequests) == policy.Unit && l.Remaining <= policy.Quota
 	})
 }

@@ -152,6 +152,11 @@ func (s *scope) forget(now gate.Time) {
 	s.callers.shapes, s.callers.replies = nil, 0
 	s.contact.Start(s.pacer.clock.At(now).Tick, contactStep, gate.ProbeGap)
 	s.pacer.forgetRules(s.id)
+	for _, l := range s.lanes {
+		for _, t := range l.queue.members() {
+			t.shape = s.callers.shapeOf(t.demand.Shape)
+		}
+	}
 	s.update(now)
 	s.regroup(now)
 }

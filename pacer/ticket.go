@@ -120,7 +120,9 @@ const (
 // [Ticket.Release] when the reply has been read.
 func (t *Ticket) Done(o Outcome, r Reading) (held bool) {
 	held, heard, patience := t.done(o, &r)
-	awaitLedger(patience, heard)
+	if heard != nil {
+		awaitLedger(context.Background(), patience, heard)
+	}
 	return held
 }
 

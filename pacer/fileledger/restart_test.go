@@ -212,3 +212,35 @@ func TestARunningProcessHearsThatItIsToForget(t *testing.T) {
 		assert.Zero(t, m.call(process, 3))
 	})
 }
+
+// callAs makes one call with a key, and reports whether it was sent.
+func (m *machine) callAs(process *ratepace.Transport, key string) bool {
+	req := sim.NewRequest([]byte("{}"))
+	req.Header.Set("Authorization", "Bearer "+key)
+	resp, err := process.RoundTrip(req)
+	return err == nil && resp.Body.Close() == nil
+}
+
+func TestAWaitForASharedRuleDoesNotShortenAnother(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const gap = 10 * time.Second
+		m := newMachine(t, roomy, ratepace.Rule{Quota: 1, Window: gap}, ratepace.Rule{Quota: 2, Window: time.Minute, Shared: true})
+		other := m.start()
+		require.True(t, m.callAs(other, "a") && m.callAs(other, "b"))
+		require.Equal(t, 2, m.call(m.start(), 2))
+		events := m.api.Events()
+		assert.GreaterOrEqual(t, events[3].Sent.Sub(events[2].Sent), gap)
+	})
+}
+
+func TestARunningProcessHearsThatASharedRuleIsForgotten(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, roomy, ratepace.Rule{Quota: 2, Window: day, Shared: true})
+		process := m.start()
+		require.True(t, m.callAs(process, "a") && m.callAs(process, "a"))
+		m.start().Forget(sim.NewRequest(nil))
+		assert.True(t, m.callAs(process, "a"))
+	})
+}

@@ -3,6 +3,7 @@
 package declared
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -41,6 +42,9 @@ func NewQuota(l gate.Limit, source gate.Source) *Quota {
 
 // Period is the length of the window.
 func (q *Quota) Period() time.Duration { return q.standing.Window }
+
+// Resize sets the quota, unless that is zero. What has been spent still counts.
+func (q *Quota) Resize(quota float64) { q.standing.Quota = cmp.Or(quota, q.standing.Quota) }
 
 // onlyARate reports whether the server states how fast a bucket refills, but not its size.
 // Nothing is then held until a refusal shows the bucket to be empty.

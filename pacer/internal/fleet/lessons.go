@@ -65,5 +65,7 @@ func (x *exchange) absorbLessons(b ledger.Balance, now gate.Time) {
 		}
 		l.Learned.Teach(n.lesson(), at.Add(n.Pause))
 	}
-	m.lessons.told = m.hiddenLimits(now)
+	// The note may have replaced this process's own, whose limits must then be told again.
+	known := m.hiddenLimits(now)
+	m.lessons.told = known[:min(len(known), len(notes))]
 }

@@ -56,7 +56,9 @@ func (c *inFlightCap) send(now gate.Moment, inForce bool) {
 		c.trial, c.accepted = now.Time, max(c.accepted, c.untilTrial)
 	}
 	c.open++
-	c.lastSend = now
+	if now.Tick > c.lastSend.Tick { // else it is charged late
+		c.lastSend = now
+	}
 }
 
 func (c *inFlightCap) accept(inFlight int) {

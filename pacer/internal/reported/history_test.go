@@ -40,3 +40,12 @@ func TestAHistoryRestsOnceItHasLedToRefusals(t *testing.T) {
 	c.run(rollingLog(shortWindow+400*time.Millisecond).saying(shortPolicy).saying(func(l *gate.Limit) { l.Reset += time.Second }), time.Hour)
 	assert.Less(t, c.refused, 10)
 }
+
+func TestAnEstimateGoesByATimedWindow(t *testing.T) {
+	const windows = 100
+	c := newClient()
+	c.demand.Coming = 1000
+	c.run(fixedWindow(4*time.Second), 10*time.Minute)
+	got := c.meter.Estimate(gate.Job{Demand: &c.demand, N: windows * testQuota, Workers: 1, Top: 1 / roundTrip.Seconds()}, c.now)
+	assert.InEpsilon(t, windows*4, got, 0.03)
+}

@@ -87,6 +87,7 @@ func (l *Limit) usePolicy(window time.Duration, source gate.Source) {
 		stated.Window = window
 		l.policy = declared.NewQuota(stated, source)
 	}
+	l.policy.Resize(l.Stated.Quota)
 	l.Gate = l.policy
 }
 
@@ -103,7 +104,7 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 		const calendarDay = 24 * time.Hour
 		l.usePolicy(m.Period(), gate.SourceLearned)
 		if m.stated.Refill == gate.RefillAtReset && m.stated.Window == calendarDay {
-			l.policy.ResetAt = m.Resume()
+			l.policy.ResetAt = m.Resume().Add(-calendarDay)
 		} else {
 			l.policy.Drain(now)
 		}

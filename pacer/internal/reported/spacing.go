@@ -185,7 +185,7 @@ func (m *Meter) Estimate(j gate.Job, now gate.Time) float64 {
 func (m *Meter) likelyPeriod() time.Duration {
 	period := m.Period()
 	switch {
-	case m.stated.Window > 0 || !m.stated.HasReset || m.outlook.resetMeansFull:
+	case m.periodIsExact() || !m.stated.HasReset || m.outlook.resetMeansFull:
 		return period
 	case m.reset.rolled:
 		return period + time.Second/2 // the first reply of a window comes a little after it opens
