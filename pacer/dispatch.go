@@ -37,18 +37,12 @@ func rankOf(t *Ticket, served gate.Tick) rank { return rank{t.req.Priority, serv
 
 // ready has l looked at by the next run.
 func (d *dispatcher) ready(l *lane) {
-	if l.ready {
-		d.queue.Remove(l)
-	}
-	l.ready, l.rank = true, rankOf(l.queue.Head(), l.served)
-	d.queue.Add(l)
+	l.rank = rankOf(l.queue.Head(), l.served)
+	d.queue.Put(l)
 }
 
 // wake readies the lanes that are parked at a gate.
 func (d *dispatcher) wake(g gate.Gate) {
-	if len(d.parked) == 0 {
-		return
-	}
 	for _, l := range d.parked[g] {
 		d.ready(l)
 	}
@@ -63,13 +57,8 @@ func (d *dispatcher) changed(l *lane) {
 		d.ready(l)
 		return
 	}
-	if l.ready {
-		d.queue.Remove(l)
-	}
-	l.ready = false
-	if l.timer != nil {
-		l.timer.Stop()
-	}
+	d.queue.Remove(l)
+	l.timer.Stop()
 }
 
 // park moves l to the gate of a hold, or to none.
@@ -95,7 +84,6 @@ func (d *dispatcher) run(now gate.Time) {
 	for d.queue.Len() > 0 {
 		l := d.queue.First()
 		d.queue.Remove(l)
-		l.ready = false
 		h, next, changed := l.step(now)
 		if changed {
 			continue
@@ -115,24 +103,22 @@ const longestSleep = 30 * time.Second
 
 // wakeAt sets the lane's timer.
 func (l *lane) wakeAt(next, now gate.Time) {
-	wait := min(next.Sub(now), longestSleep)
-	switch p := l.scope.pacer; {
-	case next >= gate.Never:
-		if l.timer != nil {
-			l.timer.Stop()
-		}
-	case l.timer != nil:
-		l.timer.Reset(wait)
-	default:
-		l.timer = time.AfterFunc(wait, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			if l.queue.len() > 0 {
-				p.dispatcher.wake(l.held.gate)
-				p.dispatcher.ready(l)
-				p.dispatcher.run(p.clock.Now())
-			}
-		})
+	if next < gate.Never {
+		l.timer.Reset(min(next.Sub(now), longestSleep))
+	} else {
+		l.timer.Stop()
+	}
+}
+
+// onTimer looks at the lane, and at those that are parked with it.
+func (l *lane) onTimer() {
+	p := l.scope.pacer
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l.queue.len() > 0 {
+		p.dispatcher.wake(l.held.gate)
+		p.dispatcher.ready(l)
+		p.dispatcher.run(p.clock.Now())
 	}
 }
 

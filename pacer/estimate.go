@@ -3,10 +3,8 @@ package pacer
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/ratepace/ratepace/pacer/internal/declared"
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 )
 
@@ -22,7 +20,7 @@ func (p *Pacer) Estimate(r Request, n int) (time.Duration, bool) {
 	defer p.mu.Unlock()
 	t := p.suppose(&r)
 	s, now := t.scope, t.terms.Asked
-	if t.stepAt(&s.contact) != nil && len(t.rules) == 0 && t.pausedUntil() <= now {
+	if t.steps.At(&s.contact) != nil && len(t.rules) == 0 && t.pausedUntil() <= now {
 		return 0, false
 	}
 	n = min(max(n, 0), math.MaxInt32)
@@ -47,7 +45,7 @@ func (p *Pacer) Estimate(r Request, n int) (time.Duration, bool) {
 func (s *scope) ahead(t *Ticket, n int, g gate.Gate) (requests float64) {
 	const sample = 64 // waiters, to price a queue by
 	for _, l := range s.lanes {
-		if l.queue.Head().stepAt(g) == nil {
+		if l.queue.Head().steps.At(g) == nil {
 			continue
 		}
 		each := 1.0
@@ -72,12 +70,8 @@ func (p *Pacer) suppose(r *Request) *Ticket {
 	if s == nil {
 		s = p.newScope(r)
 	}
-	for _, rule := range r.Rules {
-		count, _ := p.rules.Find(r.owner(rule.Shared), rule)
-		if !slices.ContainsFunc(t.rules, func(c *declared.Count) bool { return c.Rule == count.Rule }) {
-			t.rules = append(t.rules, count)
-		}
-	}
+	s.useRules(t, now)
+	t.leaveRules() // they stay in the book for as long as the lock is held
 	t.terms = r.terms(time.Time{}, now)
 	s.join(t)
 	s.updateDemand(t, now)

@@ -20,7 +20,6 @@ type lane struct {
 	// These are for the dispatcher to keep.
 	held  hold // what kept its first waiter back, when that was last looked at
 	timer *time.Timer
-	ready bool
 	rank  rank // when it became ready
 	index int
 }
@@ -46,7 +45,7 @@ func (s *scope) arrive(t *Ticket, deadline time.Time, now gate.Time) {
 	}
 	w := &waiter{wake: make(chan struct{}, 1), wait: Wait{Scope: s.label, Reason: ReasonQueue}}
 	t.waiter = w
-	s.regrouping.Credit()
+	s.regroupCredit += regroupSteps
 	s.enqueue(t)
 	s.update(now)
 	s.pacer.dispatcher.run(now)
@@ -85,6 +84,7 @@ func (s *scope) enqueue(t *Ticket) {
 	l := s.laneOf(t)
 	if l == nil {
 		l = &lane{scope: s, queue: newQueue((*Ticket).share), served: s.newcomer()}
+		l.timer = time.AfterFunc(longestSleep, l.onTimer)
 		s.lanes = append(s.lanes, l)
 	}
 	t.waiter.lane = l
@@ -133,6 +133,10 @@ func (s *scope) move(t *Ticket, now gate.Time) bool {
 	s.enqueue(t)
 	return true
 }
+
+// regroupSteps is how many waiters each arrival and each reply pays for regrouping. That is
+// O(waiters), so it is amortised to keep the work for each request constant.
+const regroupSteps = 4
 
 // regroup moves every waiter that new knowledge has left in the wrong lane. Until it
 // is due, each waiter is still moved when its turn comes.

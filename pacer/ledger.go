@@ -88,13 +88,13 @@ func (t *Ticket) addPolling(v *verdict, now gate.Time) {
 	if v[gate.Firm].Until > now {
 		poller.Stop()
 	}
-	switch h, binds := poller.Hold(); {
+	switch {
 	case t.waiter.lateDraws >= maxLateDraws && !poller.Denied():
 		v.add(gate.Pending, gate.Hold{Until: gate.Never, Reason: ReasonEmpty}, nil, false)
-	case binds:
-		v.add(gate.Pending, h, nil, false)
+	case poller.Short:
+		v.add(gate.Pending, poller.Next, nil, false)
 	default:
-		v.add(gate.Guess, h, nil, false)
+		v.add(gate.Guess, poller.Next, nil, false)
 	}
 }
 
@@ -116,16 +116,15 @@ func (s *scope) consult(t *Ticket, v *verdict, h hold, now gate.Time) (_ hold, n
 	}
 
 	poller := &w.lane.poller
-	poll, _ := poller.Hold()
 	_, pooled := h.gate.(gate.Quota)
 	switch held := h.Until > now; {
-	case !held && poller.Denied() && len(t.rules) == 0 && (poll.Until > now || w.lateDraws >= maxLateDraws):
+	case !held && poller.Denied() && len(t.rules) == 0 && (poller.Next.Until > now || w.lateDraws >= maxLateDraws):
 		return h, now // another process's probe is no reason to fail a call
 	case !held:
 	case !pooled || h.Reason != ReasonProbe || !poller.Polling() || v[gate.Firm].Until > now:
 		return h, h.Until
-	case poll.Until > now: // the probe may be another process's, whose answer only the ledger can give
-		return h, min(h.Until, poll.Until)
+	case poller.Next.Until > now: // the probe may be another process's, whose answer only the ledger can give
+		return h, min(h.Until, poller.Next.Until)
 	}
 	m := s.members(&t.req)[w.bookings]
 	if m.Began() == 0 && m.Sharing(now) {
@@ -170,7 +169,7 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	wanted := func() bool { return t.state == queued && w.lane == l && w.bookings == bookings }
 	m.Draw(r, &l.poller, now, wanted, func(b fleet.Booking) {
 		for _, charged := range b.Charged {
-			step := t.stepAt(charged.Gate)
+			step := t.steps.At(charged.Gate)
 			step.Taken, step.Charge = true, charged.Charge
 		}
 		w.probe, w.slot = w.probe || b.Probe, max(w.slot, b.Slot)
@@ -245,10 +244,8 @@ func (p *Pacer) holdIsOver(ctx context.Context, t *Ticket, err error) bool {
 func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 	for round := 0; round < 2 && p.Ledger != nil; round++ {
 		p.mu.Lock()
-		now, t, s := p.clock.Now(), p.newTicket(r), p.use(r)
-		t.terms = r.terms(time.Time{}, now)
-		s.useRules(t, now)
-		s.join(t)
+		s, t := p.use(r), p.suppose(r)
+		now := t.terms.Asked
 		var heard []<-chan struct{}
 		for _, m := range s.members(r) {
 			heard = append(heard, m.Report(t.fleetRequest(), now))
@@ -258,7 +255,6 @@ func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 		awaitLedger(ctx, reportPatience/2, heard...)
 
 		p.mu.Lock()
-		t.leaveRules()
 		learned := s.reach.GatesVersion != gates
 		p.use(r).restIfIdle(now)
 		p.mu.Unlock()

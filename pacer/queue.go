@@ -70,7 +70,7 @@ func (q *queue) push(t *Ticket) {
 	}
 	for r, key := range t.waiter.seat.key {
 		if key < gate.Never {
-			q.ranked[r].Add(t)
+			q.ranked[r].Put(t)
 		}
 	}
 	q.Join(&t.waiter.seat.turn)
@@ -78,21 +78,17 @@ func (q *queue) push(t *Ticket) {
 
 // setSlot ranks t by a slot from the ledger, or if that is [gate.Never], by none.
 func (q *queue) setSlot(t *Ticket, slot gate.Time) {
-	if t.booked() {
-		q.ranked[bySlot].Remove(t)
-	}
+	q.ranked[bySlot].Remove(t)
 	t.waiter.seat.key[bySlot] = slot
 	if t.booked() {
-		q.ranked[bySlot].Add(t)
+		q.ranked[bySlot].Put(t)
 	}
 }
 
 // remove takes t out. sent says that it has had its turn.
 func (q *queue) remove(t *Ticket, sent bool) {
-	for r, key := range t.waiter.seat.key {
-		if key < gate.Never {
-			q.ranked[r].Remove(t)
-		}
+	for r := range rankings {
+		q.ranked[r].Remove(t)
 	}
 	q.Quit(&t.waiter.seat.turn, sent)
 }

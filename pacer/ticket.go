@@ -56,7 +56,7 @@ type way struct {
 	kind  reach.Kind
 	shape *shape
 	rules []*declared.Count
-	steps []reach.Step
+	steps reach.Steps
 	room  [3]reach.Step // backs steps in the usual case
 
 	// What steps was worked out from.
@@ -70,16 +70,6 @@ type flight struct {
 	headTook    time.Duration // until a successful reply began; negative before then
 	index       int           // in scope.sent
 	consequence reach.Consequence
-}
-
-// stepAt returns the step at a gate, or nil.
-func (w *way) stepAt(g gate.Gate) *reach.Step {
-	for i := range w.steps {
-		if w.steps[i].Gate == g {
-			return &w.steps[i]
-		}
-	}
-	return nil
 }
 
 func (w *way) leaveRules() {
@@ -166,7 +156,7 @@ func (t *Ticket) settle(o Outcome, r *Reading, now gate.Time) {
 		Final: r.Retry == RetryNo, Global: r.Global, PerModel: r.PerModel, PerRoute: r.PerRoute, Previous: t.history.refusedAt,
 	}
 	s.callers.answer(t, &a.Reply)
-	s.regrouping.Credit()
+	s.regroupCredit += regroupSteps
 	t.consequence = s.reach.Settle(a)
 	t.steps = a.Steps
 	if !t.shape.answered && (a.Served() || len(a.Limits) > 0) {

@@ -66,7 +66,7 @@ func (t *Ticket) describe(h hold) Wait {
 		return w
 	}
 	w.Until = t.pacer.clock.Wall(h.Until)
-	if step := t.stepAt(h.gate); step != nil && step.Limit != nil {
+	if step := t.steps.At(h.gate); step != nil && step.Limit != nil {
 		w.Limit, w.Covers = step.Limit.Label(), step.Limit.Covers()
 	}
 	for _, rule := range t.rules {

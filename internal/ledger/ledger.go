@@ -70,7 +70,6 @@ type Entry struct {
 // holds. It has no credential. The zero Label leaves the stored one as it is.
 type Label struct {
 	Name, Unit, Model, Tenant string
-	Covers                    string // which calls draw on the account; empty if all
 	Source                    string // "reported", "declared" or "learned"
 	Quota                     float64
 	Window                    time.Duration

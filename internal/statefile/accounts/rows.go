@@ -16,7 +16,6 @@ type storedLabel struct {
 	Unit   string        `json:"unit,omitempty"`
 	Model  string        `json:"model,omitempty"`
 	Tenant string        `json:"tenant,omitempty"`
-	Covers string        `json:"covers,omitempty"`
 	Source string        `json:"source,omitempty"`
 	Quota  float64       `json:"quota,omitempty"`
 	Window time.Duration `json:"window_ns,omitempty"`

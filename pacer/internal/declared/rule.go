@@ -88,23 +88,15 @@ type key struct {
 	rule  Rule
 }
 
-// Find returns an owner's count of a rule, or a new one that is not in the book.
-func (b *Book) Find(o Owner, r Rule) (c *Count, found bool) {
-	r.Unit = cmp.Or(r.Unit, gate.UnitRequests)
-	c = b.counts[key{o.ID, r}]
-	if c == nil {
-		return newCount(o, r), false
-	}
-	return c, true
-}
-
-// Use is like Find, but adds a new count to the book, and adds one to its Users.
+// Use returns an owner's count of a rule, and adds one to its Users.
 func (b *Book) Use(o Owner, r Rule, now gate.Time) *Count {
-	c, found := b.Find(o, r)
-	c.Users++
-	if found {
+	r.Unit = cmp.Or(r.Unit, gate.UnitRequests)
+	if c := b.counts[key{o.ID, r}]; c != nil {
+		c.Users++
 		return c
 	}
+	c := newCount(o, r)
+	c.Users++
 	if b.counts == nil {
 		b.counts = map[key]*Count{}
 	}

@@ -149,13 +149,11 @@ func (a *account) draw(e *ledger.Entry, r *Request, now gate.Time) {
 // news is what an exchange says of an account, leaving out a request that is yet to be charged.
 type news struct {
 	ledger.Balance
-	left, own, others float64
-	last              gate.Time // when the last of the others' requests was sent
+	reported.News
 
-	first   bool  // this process has never heard of the account before
-	lost    bool  // the ledger has lost the record that it last heard of
-	lowered bool  // another process has lowered what is left
-	note    *note // that another process has written of a reported limit, or nil
+	first bool  // this process has never heard of the account before
+	lost  bool  // the ledger has lost the record that it last heard of
+	note  *note // that another process has written of a reported limit, or nil
 
 	took time.Duration
 	now  gate.Moment
@@ -167,24 +165,24 @@ func (a *account) absorb(b ledger.Balance, note *note, booked float64, took time
 	// A record's revision starts as the time when it was made, in microseconds, and then counts up.
 	const mostRevisions = 10_000
 	taken, revisions := b.Taken-booked, b.Revision-a.revision
-	n := news{
-		Balance: b, left: b.Ceiling - taken, own: booked, others: taken - a.taken, last: now.Time.Add(b.LastSlot),
-		first: a.revision == 0, lowered: revisions > 1 || revisions == 1 && b.Cut == 0,
-		note: note, took: took, now: now,
+	n := news{Balance: b, first: a.revision == 0, note: note, took: took, now: now}
+	n.News = reported.News{
+		Left: b.Ceiling - taken, Own: booked, Others: taken - a.taken, Last: now.Time.Add(b.LastSlot),
+		Strangers: b.Cut, RoundTrip: a.roundTrip,
 	}
-	n.lost = !n.first && (n.others < -gate.Epsilon || revisions < 0 || revisions > mostRevisions)
+	n.lost = !n.first && (n.Others < -gate.Epsilon || revisions < 0 || revisions > mostRevisions)
 	if n.lost {
-		n.others = taken
+		n.Others = taken
 	}
-	n.lowered = n.lowered && !n.first && !n.lost
-	if n.others > gate.Epsilon {
-		a.contested = min(n.last, now.Time)
+	n.Lowered = (revisions > 1 || revisions == 1 && b.Cut == 0) && !n.first && !n.lost
+	if n.Others > gate.Epsilon {
+		a.contested = min(n.Last, now.Time)
 	}
 	if a.joined && !n.lost && b.Draws > a.draws+1 {
 		a.contested = now.Time
 	}
 	a.pool.absorb(a, &n)
-	joining, a.others = !a.joined || n.lost, n.others
+	joining, a.others = !a.joined || n.lost, n.Others
 	a.joined, a.taken, a.left, a.revision, a.draws, a.noteID = true, b.Taken, b.Ceiling-b.Taken, b.Revision, b.Draws, b.NoteID
 	return joining
 }

@@ -32,25 +32,23 @@ type Booking struct {
 
 // A Poller times the draws of one queue after some have been denied.
 type Poller struct {
-	wait    time.Duration // after the last denial; 0 once a draw is granted
-	next    gate.Hold
-	short   bool // the last denial was for want of quota
-	debt    int  // exchanges made beyond two for each slot
-	resting bool
+	// Next keeps the queue from drawing again. It binds if Short says that the fleet
+	// has spent the quota, and not if another process is only probing.
+	Next  gate.Hold
+	Short bool
+
+	wait time.Duration // after the last denial; 0 once a draw is granted
+	debt int           // exchanges made beyond two for each slot
 }
 
-// Hold returns what keeps the queue from drawing again. It is binding if the fleet
-// has spent the quota, and not if another process is only probing.
-func (p *Poller) Hold() (h gate.Hold, binding bool) { return p.next, p.short && !p.resting }
-
 // Denied reports whether the last draw was denied for no reason but another process's first probe.
-func (p *Poller) Denied() bool { return p.wait > 0 && !p.short }
+func (p *Poller) Denied() bool { return p.wait > 0 && !p.Short }
 
 // Polling reports whether the queue is waiting for news that only the ledger can give.
 func (p *Poller) Polling() bool { return p.wait > 0 }
 
 // Stop ends the polling, when the queue has something else to wait for.
-func (p *Poller) Stop() { p.wait, p.short = 0, false }
+func (p *Poller) Stop() { p.wait, p.Short = 0, false }
 
 // Draw asks for r's slot. No exchange may be under way. If the slot is granted and
 // is still wanted, it is passed to book.
@@ -95,13 +93,12 @@ func (p *Poller) backOff(x *exchange, rerouted bool, now gate.Time) {
 	if !roundTrip.Known() {
 		wait *= 4 // with no round trip to go by, err on the slow side
 	}
-	p.next, p.short = gate.Hold{Until: now.Add(wait), Reason: gate.ReasonProbe}, short
-	p.resting = short && p.debt > maxDebt
-	if p.resting {
+	p.Next, p.Short = gate.Hold{Until: now.Add(wait), Reason: gate.ReasonProbe}, short
+	if short && p.debt > maxDebt {
 		// Quota refills a few units at a time, and every process is polling for them. Leave them to the others for a while.
 		rest := min(period/2, longestRest)
-		p.next = gate.Hold{Until: now.Add(rest/2 + time.Duration(x.member.Link.Random.Int64N(int64(rest/2)+1))), Reason: gate.ReasonSpacing}
-		p.wait = 0
+		p.Next = gate.Hold{Until: now.Add(rest/2 + time.Duration(x.member.Link.Random.Int64N(int64(rest/2)+1))), Reason: gate.ReasonSpacing}
+		p.Stop()
 	}
 }
 

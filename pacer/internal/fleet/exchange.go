@@ -164,10 +164,10 @@ func (x *exchange) overdraws(now gate.Time) bool {
 }
 
 // Surprised reports whether a reply's counts are far from what the ledger was last heard to hold.
-func (m *Member) Surprised(steps []reach.Step) bool {
+func (m *Member) Surprised(steps reach.Steps) bool {
 	for _, a := range m.accounts {
 		p, ok := a.pool.(*meterPool)
-		if !ok || p.Counts() == p.offered || !slices.ContainsFunc(steps, func(s reach.Step) bool { return s.Gate == a.gate }) {
+		if !ok || p.Counts() == p.offered || steps.At(a.gate) == nil {
 			continue
 		}
 		if s := &a.limit.Reported.Stated; s.Remaining < a.left-2*a.others-1 || s.Remaining > a.left+s.Quota/2 && a.others == 0 {

@@ -35,23 +35,19 @@ func (p *meterPool) terms(d *gate.Demand, now gate.Time) reported.Terms { return
 
 func (p *meterPool) absorb(a *account, n *news) {
 	now := n.now.Time
-	if !a.shared(now) && !n.lowered && n.note == nil && n.others <= gate.Epsilon && (p.Counts() > 0 || !n.first) {
+	if !a.shared(now) && !n.Lowered && n.note == nil && n.Others <= gate.Epsilon && (p.Counts() > 0 || !n.first) {
 		p.Alone()
 		return
 	}
-	told := reported.News{
-		Left: n.left, Own: n.own, Others: n.others, Last: n.last, Strangers: n.Cut,
-		Lowered: n.lowered, RoundTrip: a.roundTrip,
-	}
 	if p.Counts() > p.offered { // a reply came during the exchange
 		atMost, _ := p.AtMost(now)
-		told.Left, told.Lowered = min(told.Left, atMost), false
+		n.Left, n.Lowered = min(n.Left, atMost), false
 	}
 	if n.note != nil && n.note.Counted {
 		a.roundTrip.Allow(n.note.RoundTrip)
-		told.Latest = reported.Told{State: &n.note.State, At: now.Add(-n.NoteAge), Blur: 2 * n.took, Taken: n.Taken - n.own}
+		n.Latest = reported.Told{State: &n.note.State, At: now.Add(-n.NoteAge), Blur: 2 * n.took, Taken: n.Taken - n.Own}
 	}
-	p.Tell(&told, n.now)
+	p.Tell(&n.News, n.now)
 	if !a.shared(now) {
 		p.Alone()
 	}
@@ -115,17 +111,17 @@ func (p *quotaPool) absorb(a *account, n *news) {
 		for i, amount := range log.Amounts {
 			p.Enter(gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)})
 		}
-		n.others -= log.Taken
+		n.Others -= log.Taken
 	default:
-		n.others = p.Left(now) - n.left
+		n.Others = p.Left(now) - n.Left
 	}
-	if n.others > gate.Epsilon {
-		p.Spend(n.others, n.last, a.roundTrip)
+	if n.Others > gate.Epsilon {
+		p.Spend(n.Others, n.Last, a.roundTrip)
 	}
-	switch surplus := n.left - p.Left(now); {
-	case surplus > gate.Epsilon && a.joined && !n.lost && n.left+n.others > a.left+gate.Epsilon:
-		p.Refund(min(surplus, n.left+n.others-a.left)) // another process knows that it has come back
-	case surplus < -gate.Epsilon && n.lowered:
+	switch surplus := n.Left - p.Left(now); {
+	case surplus > gate.Epsilon && a.joined && !n.lost && n.Left+n.Others > a.left+gate.Epsilon:
+		p.Refund(min(surplus, n.Left+n.Others-a.left)) // another process knows that it has come back
+	case surplus < -gate.Epsilon && n.Lowered:
 		p.Spend(-surplus, now, a.roundTrip) // or that more was spent
 	}
 }

@@ -102,8 +102,8 @@ const (
 func (r *rate) measure(end gate.Time, pause time.Duration, stated bool) (helps bool) {
 	run, first := r.requests, r.base == 0
 	refusedPace := run / r.sending.Seconds()
-	if run <= 1 || r.sending == 0 {
-		refusedPace = max(run, 1) / max(r.sending, leastGrace).Seconds()
+	if run <= 1 {
+		refusedPace = 1 / max(r.sending, leastGrace).Seconds()
 	}
 	r.sampled, r.sampledSeconds = r.sampled+run, r.sampledSeconds+max(end.Sub(r.since), pause, time.Millisecond).Seconds()
 	average := max(r.sampled, 1) / r.sampledSeconds

@@ -8,6 +8,7 @@ import "container/heap"
 type Heap[T any] struct{ h members[T] }
 
 // NewHeap returns a Heap that keeps each member's place where index points.
+// The place is counted from 1, and is 0 for one that is not a member.
 func NewHeap[T any](before func(a, b T) bool, index func(T) *int) Heap[T] {
 	return Heap[T]{members[T]{before: before, index: index}}
 }
@@ -26,13 +27,21 @@ func (h *Heap[T]) First() (m T) {
 	return m
 }
 
-// Add adds m.
-func (h *Heap[T]) Add(m T) { heap.Push(&h.h, m) }
+// Put adds m, or if it is a member, moves it to where it now ranks.
+func (h *Heap[T]) Put(m T) {
+	if place := *h.h.index(m); place > 0 {
+		heap.Fix(&h.h, place-1)
+	} else {
+		heap.Push(&h.h, m)
+	}
+}
 
-// Remove takes out m, which must be a member.
-func (h *Heap[T]) Remove(m T) { heap.Remove(&h.h, *h.h.index(m)) }
-
-func (h *Heap[T]) fix(m T) { heap.Fix(&h.h, *h.h.index(m)) }
+// Remove takes out m, if it is a member.
+func (h *Heap[T]) Remove(m T) {
+	if place := *h.h.index(m); place > 0 {
+		heap.Remove(&h.h, place-1)
+	}
+}
 
 // members implements [heap.Interface], which is why it deals in any.
 type members[T any] struct {
@@ -46,19 +55,19 @@ func (s *members[T]) Less(i, j int) bool { return s.before(s.all[i], s.all[j]) }
 
 func (s *members[T]) Swap(i, j int) {
 	s.all[i], s.all[j] = s.all[j], s.all[i]
-	*s.index(s.all[i]), *s.index(s.all[j]) = i, j
+	*s.index(s.all[i]), *s.index(s.all[j]) = i+1, j+1
 }
 
 func (s *members[T]) Push(x any) {
 	m := x.(T)
-	*s.index(m) = len(s.all)
 	s.all = append(s.all, m)
+	*s.index(m) = len(s.all)
 }
 
 func (s *members[T]) Pop() any {
 	last := len(s.all) - 1
 	m := s.all[last]
 	clear(s.all[last:])
-	s.all = s.all[:last]
+	s.all, *s.index(m) = s.all[:last], 0
 	return m
 }

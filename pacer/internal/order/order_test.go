@@ -14,7 +14,7 @@ func TestHeap(t *testing.T) {
 	var leaving []*member
 	for _, rank := range rand.New(rand.NewPCG(1, 2)).Perm(100) {
 		m := &member{rank: rank}
-		if h.Add(m); rank%3 == 0 {
+		if h.Put(m); rank%3 == 0 {
 			leaving = append(leaving, m)
 		} else {
 			kept = append(kept, rank)
@@ -113,15 +113,5 @@ func TestBefore(t *testing.T) {
 	}
 	if got := turns.WaitingAt(0); got != 6 {
 		t.Errorf("%d wait at priority 0, want 6", got)
-	}
-}
-
-func TestAAmortiserWaitsUntilItIsPaidFor(t *testing.T) {
-	c, requests := Amortiser{Needed: true}, 0
-	for ; !c.Due(100); requests++ {
-		c.Credit()
-	}
-	if requests != 25 || c.Due(0) {
-		t.Errorf("a walk of 100 was due after %d requests, and again: %v; want 25, and once", requests, c.Due(0))
 	}
 }

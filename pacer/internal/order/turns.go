@@ -85,17 +85,14 @@ func (t *Turns[T]) Join(s *Seat[T]) {
 		t.levels[s.Priority] = lv
 	}
 	lv.waiting++
-	l, waiting := lv.byTenant[s.Tenant]
-	if !waiting {
+	l := lv.byTenant[s.Tenant]
+	if l == nil {
 		l = &line[T]{level: lv, had: lv.clock}
 		l.seats = NewHeap(func(a, b *Seat[T]) bool { return a.Arrival < b.Arrival }, func(s *Seat[T]) *int { return &s.index })
 		lv.byTenant[s.Tenant] = l
 	}
 	s.line = l
-	l.seats.Add(s)
-	if !waiting {
-		t.lines.Add(l)
-	}
+	l.seats.Put(s)
 	if l.seats.First() == s {
 		t.rerank(l)
 	}
@@ -127,5 +124,5 @@ func (t *Turns[T]) rerank(l *line[T]) {
 	if len(l.level.byTenant) > 1 { // a lone tenant has nobody to be fair to
 		l.next += t.cost(l.seats.First().Request)
 	}
-	t.lines.fix(l)
+	t.lines.Put(l)
 }

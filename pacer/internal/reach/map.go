@@ -59,6 +59,19 @@ type Step struct {
 	stated *gate.Limit // what the reply said of the limit
 }
 
+// Steps are all the gates on a request's way.
+type Steps []Step
+
+// At returns the step at a gate, or nil.
+func (steps Steps) At(g gate.Gate) *Step {
+	for i := range steps {
+		if steps[i].Gate == g {
+			return &steps[i]
+		}
+	}
+	return nil
+}
+
 // Take charges the request, unless it has been.
 func (s *Step) Take(d *gate.Demand, at gate.Moment) {
 	if !s.Taken {

@@ -49,10 +49,7 @@ func (m *Map) refuse(a *Answer) (c Consequence) {
 		c.Pause = m.pause(s.Limit, a, wait)
 	}
 	if len(short) == 0 {
-		l := m.blame(a, wait)
-		c.Pause = m.pause(l, a, wait)
-		timed = l.Learned.Refuse(a.learnedCharge(l), learned.Refusal{Reply: &a.Reply, Asked: wait, Previous: a.Previous})
-		c.Reopened = l.Learned.Reopened()
+		c, timed = m.refuseHidden(a, wait)
 	}
 	const lostRaces = 4
 	if wait == 0 && !timed {
@@ -64,20 +61,17 @@ func (m *Map) refuse(a *Answer) (c Consequence) {
 	return c
 }
 
-// overload learns from a fault that says the server has too much to do.
-func (m *Map) overload(a *Answer) {
-	l := m.blame(a, 0)
-	l.Learned.Refuse(a.learnedCharge(l), learned.Refusal{Reply: &a.Reply, Previous: a.Previous})
-}
-
-// learnedCharge returns the request's settled charge at a hidden limit.
-func (a *Answer) learnedCharge(l *Limit) *gate.Charge {
-	charged := a.stepAt(l.Learned) >= 0
-	s := a.charge(l)
-	if !charged {
-		s.Gate.Settle(&s.Charge, &a.Reply)
+// refuseHidden learns from a refusal that no count explains, or from a fault that says the server has
+// too much to do. It reports whether the hidden limit will make the request back off.
+func (m *Map) refuseHidden(a *Answer, wait time.Duration) (c Consequence, backsOff bool) {
+	l := m.blame(a, wait)
+	c.Pause = m.pause(l, a, wait)
+	if a.Steps.At(l.Learned) == nil {
+		l.Learned.Settle(&a.charge(l).Charge, &a.Reply)
 	}
-	return &s.Charge
+	backsOff = l.Learned.Refuse(&a.charge(l).Charge, learned.Refusal{Reply: &a.Reply, Asked: wait, Previous: a.Previous})
+	c.Reopened = l.Learned.Reopened()
+	return c, backsOff
 }
 
 // pause holds the calls that l covers for as long as the server asked, and returns that pause.

@@ -16,7 +16,7 @@ type Answer struct {
 	gate.Reply
 	Call  Call
 	Kind  *Kind
-	Steps []Step // that the request took; Settle adds any that the reply names
+	Steps Steps // that the request took; Settle adds any that the reply names
 
 	Limits                 []gate.Limit // as the reply states them, made safe to compute with
 	RetryAfter, MinBackoff time.Duration
@@ -28,24 +28,13 @@ type Answer struct {
 	Previous gate.Tick
 }
 
-// stepAt returns the index of the step at a gate, or -1.
-func (a *Answer) stepAt(g gate.Gate) int {
-	for i := range a.Steps {
-		if a.Steps[i].Gate == g {
-			return i
-		}
-	}
-	return -1
-}
-
 // charge returns the step at l's gate, charging the request now if it was not known to draw on it.
 func (a *Answer) charge(l *Limit) *Step {
-	i := a.stepAt(l.Gate())
-	if i < 0 {
-		i, a.Steps = len(a.Steps), append(a.Steps, Step{Gate: l.Gate(), Limit: l})
-		a.Steps[i].Take(a.Demand, a.Sent)
+	if a.Steps.At(l.Gate()) == nil {
+		a.Steps = append(a.Steps, Step{Gate: l.Gate(), Limit: l})
+		a.Steps[len(a.Steps)-1].Take(a.Demand, a.Sent)
 	}
-	return &a.Steps[i]
+	return a.Steps.At(l.Gate())
 }
 
 // Settle learns from an answer which limits cover its call, and settles every step.
@@ -79,7 +68,7 @@ func (m *Map) Settle(a *Answer) (c Consequence) {
 	case a.Refused:
 		c = m.refuse(a)
 	case a.Outcome == gate.Overloaded:
-		m.overload(a)
+		m.refuseHidden(a, 0)
 	case a.RetryAfter > 0 && a.Outcome == gate.Served:
 		m.pause(m.blame(a, a.RetryAfter), a, a.RetryAfter)
 	}

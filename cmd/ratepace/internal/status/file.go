@@ -22,7 +22,7 @@ func OfFile(path string, listings []accounts.Listing, model string) Report {
 		}
 		b := Budget{
 			API: l.Host, Scope: l.Scope[:min(len(l.Scope), scopeDigits)],
-			Name: l.Name, Model: l.Model, Unit: cmp.Or(l.Unit, "requests"), Tenant: l.Tenant, Covers: l.Covers,
+			Name: l.Name, Model: l.Model, Unit: cmp.Or(l.Unit, "requests"), Tenant: l.Tenant,
 			Quota: l.Quota, Window: seconds(l.Window), Paused: seconds(l.Pause), Source: l.Source,
 		}
 		if l.Source != "" {

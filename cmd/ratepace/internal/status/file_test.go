@@ -16,13 +16,13 @@ func TestAStateFileAsText(t *testing.T) {
 		{Host: "a.test", Scope: "1111111111", Label: daily, Left: 2, Age: time.Minute},
 		{Host: "a.test", Scope: "2222222222", Pause: time.Minute},
 		{Host: "a.test", Scope: "2222222222", Pause: time.Hour},
-		{Host: "b.test", Scope: "3333333333", Label: ledger.Label{Model: "big", Covers: "POST /chat"}, Pause: time.Second},
-		{Host: "b.test", Scope: "3333333333", Label: ledger.Label{Covers: "a pause that is over"}},
+		{Host: "b.test", Scope: "3333333333", Label: ledger.Label{Model: "big"}, Pause: time.Second},
+		{Host: "b.test", Scope: "3333333333", Label: ledger.Label{Model: "a pause that is over"}},
 		{Host: "c.test", Label: ledger.Label{Source: "learned", Quota: 2, Window: time.Second, Reset: time.Second}},
 	}
 	assert.Equal(t, `a.test [11111111]: 2 left of 5 requests per 24h, resets in 1h (declared, 1m old)
 a.test [22222222]: paused for 1h
-b.test big on POST /chat: paused for 1s
+b.test big: paused for 1s
 c.test: 2 requests per 1s (learned, 0s old)
 `, OfFile("state.db", listings, "").String())
 	assert.Len(t, OfFile("state.db", listings, "small").Budgets, 3)
