@@ -119,7 +119,7 @@ func TestMixtures(t *testing.T) {
 		{Name: "headers on refusals only", Batch: telling(on(sim.Bucket, 100, minute, sim.IETF, 1500), func(int) bool { return false }), MaxRefusalRate: 0.05, MinSpeed: 0.9},
 		{Name: "headers when nearly spent", Batch: telling(on(sim.Clock, 100, minute, sim.Epoch, 1500), func(r int) bool { return r < 10 }), MaxRefusalRate: 0.02, MinSpeed: 0.85},
 		{Name: "eight strangers", Batch: strangers(on(sim.Clock, 100, minute, sim.IETF, 1600), 8), MaxRefusalRate: 0.005, MinSpeed: 0.8},
-		{Name: "eight strangers on ten a second", Batch: strangers(on(sim.Clock, 10, s, sim.IETF, 160), 8), MaxRefusalRate: 1.5, MinSpeed: 0.7},
+		{Name: "eight strangers on ten a second", Batch: strangers(on(sim.Clock, 10, s, sim.IETF, 160), 8), MaxRefusalRate: 0.8, MinSpeed: 0.7},
 		{Name: "strangers on a bucket", Batch: strangers(on(sim.Bucket, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.005, MinSpeed: 0.9},
 		{Name: "strangers on a slow bucket", Batch: strangers(on(sim.Bucket, 100, time.Hour, sim.IETF, 400), 8), MaxRefusalRate: 0.25, MinSpeed: 0.8},
 		{Name: "strangers on a log", Batch: strangers(on(sim.Rolling, 100, minute, sim.IETF, 1200), 4), MaxRefusalRate: 0.03, MinSpeed: 0.8},

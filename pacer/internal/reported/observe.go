@@ -93,7 +93,6 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 	default:
 		s.observe(c.Amount, shortfall, m.quota)
 	}
-	s.noteRefusals(o)
 	if s.shared() && afterReset {
 		s.observeReset(o, c.Amount, m.quota, r.Random)
 	}

@@ -13,9 +13,7 @@ type share struct {
 	mine, others float64
 	drops        float64 // replies that showed others' spending
 	certain      bool    // there were several: one drop is not yet a rate
-	refused      bool    // and nothing sent since has been served
-	refusedAt    gate.Time
-	ranOut       bool // the last window ended with little left
+	ranOut       bool    // the last window ended with little left
 
 	// stagger is set while resets bring back too little for every sharer to probe
 	// at once. It is a random factor that spreads their probes.
@@ -23,21 +21,10 @@ type share struct {
 }
 
 // observeRefusal notes that the count was spent when this client thought not.
-// Alone it is never refused, so each run of refusals stands for one more sharer.
+// Alone it is never refused, so each such refusal stands for one more sharer.
 func (s *share) observeRefusal(amount, quota float64) {
-	if !s.refused {
-		s.mine = max(s.mine, amount)
-		s.observe(0, s.mine, quota)
-	}
-}
-
-// noteRefusals keeps track of runs of refusals.
-func (s *share) noteRefusals(o *observation) {
-	if o.refused {
-		s.refused, s.refusedAt = true, o.now
-	} else if o.sent > s.refusedAt {
-		s.refused = false
-	}
+	s.mine = max(s.mine, amount)
+	s.observe(0, s.mine, quota)
 }
 
 // observeReset decides, from the first reply after a reset, whether probes must be staggered.
@@ -78,7 +65,7 @@ func (s *share) fade(keep float64) {
 	const faint = 0.25 // a single drop, after more than a quota's worth or a window without another
 	s.drops *= keep
 	if s.drops < faint {
-		*s = share{mine: s.mine, refused: s.refused, refusedAt: s.refusedAt}
+		*s = share{mine: s.mine}
 	}
 }
 
