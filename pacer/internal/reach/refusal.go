@@ -58,6 +58,12 @@ func (m *Map) refuse(a *Answer) (c Consequence) {
 		// Others keep getting to the quota first, and short windows would soon use up its tries.
 		c.Backoff = learned.Backoff(a.Demand.Resends+2-lostRaces, a.Random)
 	}
+	const backoffsInVain = 5
+	for _, l := range a.Limits {
+		if wait == 0 && len(short) == 0 && a.Demand.Resends >= backoffsInVain && l.HasRemaining && l.Remaining < l.Quota/2 && l.Reset > c.Backoff {
+			c.Backoff, c.Reopened = l.Reset+time.Second, nil // it may cost more than is left
+		}
+	}
 	return c
 }
 

@@ -47,7 +47,7 @@ func (m *Map) Settle(a *Answer) (c Consequence) {
 		believed = m.hear(a, &a.Limits[i]) && believed
 	}
 	for i := range a.Steps {
-		if s := &a.Steps[i]; s.Limit != nil && s.stated == nil && believed && a.Served() {
+		if s := &a.Steps[i]; s.Limit != nil && s.stated == nil && believed && a.Accepted() {
 			m.miss(a, s)
 		}
 	}
@@ -253,10 +253,14 @@ func (m *Map) include(l *Limit, a *Answer, agree int) {
 	m.StepsVersion++
 }
 
-// miss takes in a success that says nothing of a step's limit.
+// miss takes in an accepted call whose reply says nothing of a step's limit.
 func (m *Map) miss(a *Answer, s *Step) {
 	l := s.Limit
-	if s.spared {
+	if l.Reported != nil && !s.Guessed && l.Reported.Overdrawn(a.At.Time) {
+		m.remove(func(other *Limit) bool { return other == l }) // it did not stop the call
+		return
+	}
+	if s.spared || !a.Served() {
 		return
 	}
 	// Silence shows that a call is free only if the limit's own calls are told of it.

@@ -67,12 +67,12 @@ func (m *Meter) firmness(c *gate.Charge, d *gate.Demand) gate.Firmness {
 	switch {
 	case m.unsure && said >= c.Amount:
 		return gate.Guess // the requests that spent it may have cost nothing
-	case !c.Estimated && c.Amount > c.Nominal && said >= c.Nominal && m.available() >= c.Nominal:
-		return gate.Guess // the cost was learned
+	case d.Resends == 0 && !c.Estimated && c.Amount > c.Nominal && said >= c.Nominal && m.available() >= c.Nominal:
+		return gate.Guess // the cost was learned, and no refusal of this request has borne it out
 	case c.Estimated && m.inFlight == 0 && m.available()-d.Reserve*m.quota >= c.Amount:
 		return gate.Guess // only the margin is lacking
-	case m.inFlight > 0 && (said >= c.Amount || m.suspect > 0 || c.Estimated || m.outlook.gradual()):
-		return gate.Pending // replies still to come can help only if the count errs on the low side
+	case m.inFlight > 0 && (said >= c.Amount || m.left < 0 || m.suspect > 0 || c.Estimated || m.outlook.gradual()):
+		return gate.Pending // replies still to come can help only if the count errs on the low side, or is being tested
 	}
 	return gate.Firm
 }

@@ -91,10 +91,16 @@ func (l *Limit) usePolicy(window time.Duration, source gate.Source) {
 	l.Gate = l.policy
 }
 
+// Overdrawn reports whether more has been sent than the count allows before its reset.
+func (l *Limit) Overdrawn(now gate.Time) bool {
+	m := l.Meter()
+	return m != nil && m.left < 0 && now < m.reset.span.early && !l.Unannounced()
+}
+
 // Miss notes a success that left the limit out, and reports whether the limit has lapsed.
 func (l *Limit) Miss(now gate.Time) (lapsed bool) {
-	if l.meter != nil && now <= l.meter.Resume() && !l.Unannounced() {
-		return false
+	if l.meter != nil && now <= l.meter.Resume() && l.meter.Resume().Sub(now) <= gate.LongestGuess && !l.Unannounced() {
+		return false // the count stands until a reset that is near
 	}
 	l.silent++
 	if !l.Unannounced() {
@@ -109,6 +115,9 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 			l.policy.Drain(now)
 		}
 	}
-	const quotas = 100 // of silence, after which the limit has probably gone
+	quotas := 100.0 // of silence, after which the limit has probably gone
+	if l.Stated.Window == 0 {
+		quotas = 3 // its window is a guess from one reset, which may have been a penalty's
+	}
 	return float64(l.silent) >= quotas*l.Stated.Quota
 }

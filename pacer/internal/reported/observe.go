@@ -76,13 +76,18 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 	if o.first || o.refused && m.presumesWindow() {
 		return
 	}
+	if shortfall > 0 && m.outlook.rate > 0 && o.lacks <= m.history.Since(o.sent.Add(-m.reset.period()))+m.inFlight {
+		shortfall = 0 // this client's own requests explain the count, so it is the model's rate that is wrong
+	}
 	s, afterReset := &m.share, o.sent >= m.reset.resume
 	if s.others > 0 {
-		s.age(o.now.Sub(m.heard.Time).Seconds() / m.Period().Seconds())
+		// Others who have stopped are forgotten well before a long window ends.
+		memory := min(m.Period(), max(gate.LongestGuess, m.timeFor(leastMemory*c.Amount)))
+		s.age(o.now.Sub(m.heard.Time).Seconds() / memory.Seconds())
 	}
 	switch {
 	case o.refused && o.Remaining < c.Amount:
-		if o.covered || afterReset { // else it was no surprise
+		if r.Demand.Resends == 0 && (o.covered || afterReset) { // else it was no surprise
 			s.observeRefusal(c.Amount, m.quota)
 		}
 	case c.Estimated || o.refused: // a shortfall says that the estimate was low
@@ -116,7 +121,10 @@ func (m *Meter) follow(o *observation, r *gate.Reply) {
 	if !o.refused { // else the model may be at fault, and not others
 		o.shared = m.share.shared()
 	}
-	m.reset.longest, m.reset.lastEarly = max(m.reset.longest, o.Reset), o.end.early
+	if !o.penalty {
+		m.reset.longest = max(m.reset.longest, o.Reset)
+	}
+	m.reset.lastEarly = o.end.early
 	m.stopwatch.observe(o, m.reset.longest)
 	m.stated, m.asked = o.Limit, o.sent
 	m.model = m.classifier.choose(o, &m.window)
@@ -147,7 +155,7 @@ func (m *Meter) Lacks(c *gate.Charge, d *gate.Demand) (lacks, futile bool) {
 	// give a count, several refusals, each after waiting for the whole quota.
 	const enoughResends = 2
 	confirmed := l.Remaining >= m.quota*nearlyWhole || m.movement.served == 0 && d.Resends >= enoughResends
-	futile = m.oversized(&price) && (!c.Estimated || confirmed)
+	futile = m.oversized(&price) && price.Nominal > m.quota && (!c.Estimated || confirmed)
 	// An estimate may be this many times too low, and is then the likely culprit.
 	const worstEstimate = 4
 	if c.Estimated {

@@ -20,8 +20,11 @@ type share struct {
 	stagger float64
 }
 
+// leastMemory is the fewest requests that a share is measured over. A smaller sample is too noisy, whatever the quota.
+const leastMemory = 40
+
 // observeRefusal notes that the count was spent when this client thought not.
-// Alone it is never refused, so each such refusal stands for one more sharer.
+// Alone it is never refused, so each request that meets this stands for one more sharer.
 func (s *share) observeRefusal(amount, quota float64) {
 	s.mine = max(s.mine, amount)
 	s.observe(0, s.mine, quota)
@@ -41,7 +44,6 @@ func (s *share) observe(mine, others, quota float64) {
 		s.mine = min(s.mine+mine, quota/8) // a long time alone must not hide a newcomer
 		return
 	}
-	const leastMemory = 40 // a smaller sample is too noisy, whatever the quota
 	keep := math.Exp(-(mine + others) / max(quota, leastMemory))
 	s.mine = s.mine*keep + mine
 	s.fade(keep)
@@ -52,9 +54,9 @@ func (s *share) observe(mine, others, quota float64) {
 	}
 }
 
-// age discounts all that was seen, now that so many windows have passed.
-func (s *share) age(windows float64) {
-	keep := math.Exp(-windows)
+// age discounts all that was seen, now that it is so many times as old as is worth remembering.
+func (s *share) age(times float64) {
+	keep := math.Exp(-times)
 	s.mine *= keep
 	s.fade(keep)
 }

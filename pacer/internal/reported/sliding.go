@@ -29,7 +29,7 @@ func (c *classifier) looksSliding(o *observation, w *window) bool {
 		c.windowsWithoutSign++
 	}
 	switch {
-	case o.where == nextWindow && o.beforeReset, o.Refill == gate.RefillAtReset && o.shared: // no sign either way
+	case o.where == nextWindow && o.beforeReset, o.penalty, o.Refill == gate.RefillAtReset && o.shared: // no sign either way
 	case o.refused && o.shared:
 		return false
 	case o.shared && o.rose, !o.shared && outlastsWindow(o, w):

@@ -126,8 +126,7 @@ func (m *Meter) spacedAmongOthers(amount float64, d *gate.Demand, now gate.Time)
 	if !f.spreads(d.Coming, d.Complete) && f.left >= min(sharedTail, f.quota/2) || d.Complete && d.Coming <= f.left {
 		return 0
 	}
-	// The steady gap is that of this client's share of the policy's rate.
-	gap, steady := gate.Seconds(m.addTimes(&f, d, now).gap()), m.timeFor(step)
+	gap, steady := gate.Seconds(m.addTimes(&f, d, now).gap()), gate.Seconds(m.steadyGap(amount))
 	if usable >= amount { // else going sooner would likely be refused
 		steady = min(steady, gate.Seconds(f.longest))
 	}
@@ -135,12 +134,26 @@ func (m *Meter) spacedAmongOthers(amount float64, d *gate.Demand, now gate.Time)
 	case m.outlook.gradual():
 		gap = steady
 	case usable >= amount && m.stated.Refill == gate.RefillAtReset:
-	case usable >= amount: // it may be a log, whose reset brings back only one request
-		gap = max(gap, gate.Seconds(belowRefill*steady.Seconds()))
+	case usable >= amount:
+		gap = max(gap, steady)
 	default: // the rest may be gone already
 		gap = min(max(steady, m.reset.resume.Add(m.afterReset(amount)).Sub(m.lastSend)), gate.LongestGuess)
 	}
 	return m.unlessEnding(m.lastSend.Add(gap), &f, d)
+}
+
+// steadyGap is the seconds between requests at this client's share of the
+// policy's rate. Every sharer slows as the count falls and speeds up as it
+// rises, so that a count that refills settles at a level safely above zero.
+func (m *Meter) steadyGap(amount float64) float64 {
+	const slowest, fastest = 0.2, 2 // times that share
+	target := m.share.headroom(amount, m.inFlight, m.quota)
+	if m.outlook.resetMeansFull {
+		target = max(target, m.quota/4) // which costs a bucket nothing
+	}
+	target = min(target, m.quota/2)
+	speed := (min(m.stated.Remaining, m.available()) + amount) / (target + amount)
+	return min(m.timeFor(amount).Seconds()*m.share.weight()/min(max(speed, slowest), fastest), m.Period().Seconds())
 }
 
 // Estimate implements [gate.Describer].

@@ -82,6 +82,7 @@ type observation struct {
 	whole          bool // the quota lacks nothing but its own request
 	covered        bool // the count had room for its request, which was thus no probe or test
 	misled         bool // it was refused, though the model said that enough had come back
+	penalty        bool // it was refused for far longer than the windows that have been seen
 	shared         bool // others are known to spend the limit
 
 	// Replicas that count apart answer in turn, so that the reset jumps back and forth.
@@ -132,6 +133,7 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 		o.jumped, o.scattered = w.reset.jumps(o.now.Add(-2 * w.Period()))
 	}
 	o.jumped = o.jumped || o.where == nextWindow && o.end.late < w.reset.span.early
+	o.penalty = o.refused && w.reset.rolled && l.Reset > 2*(w.Period()+precision(l))
 	o.beforeReset = soon < w.reset.firstEarly
 	o.fell = l.Remaining < w.stated.Remaining
 	o.rose = o.where == sameWindow && soon < c.AtSend.Reset && l.Remaining > c.AtSend.Remaining && l.Quota == w.stated.Quota
