@@ -162,6 +162,9 @@ func (s *scope) grant(t *Ticket, now gate.Time) {
 		if late := now.Sub(w.heldUntil); late > 0 && late < timerSlack {
 			now = w.heldUntil
 		}
+		if w.bookings > 1 {
+			t.uncharge(now) // the first may be old by now, so both are charged afresh
+		}
 		s.dequeue(t, true)
 		w.signal()
 	}

@@ -73,6 +73,16 @@ func TestAnIdleScopeIsNotDroppedForOthersThatAreNotIdle(t *testing.T) {
 	}
 }
 
+func TestASlowMaxRateOutlastsAnIdleHour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := Pacer{MaxRate: 10.0 / (24 * 60 * 60)}
+		require.True(t, send(&p, credential(0), Reading{}))
+		time.Sleep(maxIdleTime + time.Minute)
+		require.True(t, send(&p, credential(1), Reading{}))
+		assert.False(t, send(&p, credential(0), Reading{}))
+	})
+}
+
 func TestNonsenseFromACustomParser(t *testing.T) {
 	for _, x := range []float64{math.NaN(), math.Inf(1), math.Inf(-1), -5, 1e300} {
 		synctest.Test(t, func(t *testing.T) {

@@ -194,7 +194,15 @@ func (s *scope) unbook(t *Ticket, now gate.Time) {
 	if w.bookings == 0 {
 		return
 	}
-	at := s.pacer.clock.At(now)
+	t.uncharge(now)
+	s.report(t, now)
+	w.lane.queue.setSlot(t, gate.Never)
+	w.slot, w.bookings, w.probe = 0, 0, false
+}
+
+// uncharge takes back what t's bookings charged to this process's gates.
+func (t *Ticket) uncharge(now gate.Time) {
+	at := t.pacer.clock.At(now)
 	unsent := gate.Reply{Demand: &t.demand, Sent: at, At: at, Outcome: gate.Unsent}
 	for i := range t.steps {
 		if step := &t.steps[i]; step.Taken {
@@ -202,17 +210,21 @@ func (s *scope) unbook(t *Ticket, now gate.Time) {
 			step.Taken, step.Charge = false, gate.Charge{}
 		}
 	}
-	w.lane.queue.setSlot(t, gate.Never)
-	w.slot, w.bookings, w.probe = 0, 0, false
 }
 
-// report tells the ledger of t's reply, if other processes should not have to wait
-// for the next draw to hear of it. Otherwise it returns nil.
-func (s *scope) report(t *Ticket, refused bool, now gate.Time) (heard <-chan struct{}) {
-	if s.member.Sharing(now) && (refused || t.waiter != nil && t.waiter.probe || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps)) {
-		return s.member.Report(t.fleetRequest(), now)
+// isNews reports whether other processes should not have to wait for the next draw to hear of t's reply.
+func (s *scope) isNews(t *Ticket, o Outcome, refused bool, now gate.Time) bool {
+	givenBack := len(t.rules) > 0 && (o == OutcomeUnsent || o == OutcomeFree)
+	return s.member.Sharing(now) &&
+		(refused || givenBack || t.waiter != nil && t.waiter.probe || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps))
+}
+
+// report tells the ledger where t's gates stand. The channels are closed once it has heard.
+func (s *scope) report(t *Ticket, now gate.Time) (heard []<-chan struct{}) {
+	for _, m := range s.members(&t.req) {
+		heard = append(heard, m.Report(t.fleetRequest(), now))
 	}
-	return nil
+	return heard
 }
 
 // refresh looks for news now and then while t is held until a far time.
@@ -246,13 +258,10 @@ func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 		p.mu.Lock()
 		s, t := p.use(r), p.suppose(r)
 		now := t.terms.Asked
-		var heard []<-chan struct{}
-		for _, m := range s.members(r) {
-			heard = append(heard, m.Report(t.fleetRequest(), now))
-		}
+		heard := s.report(t, now)
 		gates := s.reach.GatesVersion
 		p.mu.Unlock()
-		awaitLedger(ctx, reportPatience/2, heard...)
+		awaitLedger(ctx, reportPatience/2, heard)
 
 		p.mu.Lock()
 		learned := s.reach.GatesVersion != gates
@@ -265,7 +274,10 @@ func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 }
 
 // awaitLedger waits so long at most for all the channels to be closed.
-func awaitLedger(ctx context.Context, patience time.Duration, heard ...<-chan struct{}) {
+func awaitLedger(ctx context.Context, patience time.Duration, heard []<-chan struct{}) {
+	if len(heard) == 0 {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, c := range heard {

@@ -223,7 +223,7 @@ func (p *Pacer) Forget(r Request) {
 	p.dispatcher.run(now)
 	s.restIfIdle(now)
 	p.mu.Unlock()
-	awaitLedger(context.Background(), reportPatience, heard...)
+	awaitLedger(context.Background(), reportPatience, heard)
 }
 
 // forgetRules gives an owner's rules their whole quotas back.

@@ -141,6 +141,15 @@ func (s *scope) restIfIdle(now gate.Time) {
 	}
 }
 
+// blockedUntil is the end of the longest hold that would be lost with s, which is idle.
+func (s *scope) blockedUntil(now gate.Time) gate.Time {
+	until := s.reach.BlockedUntil(now)
+	for _, g := range s.caps {
+		until = max(until, g.Check(new(gate.Demand), now)[gate.Firm].Until)
+	}
+	return until
+}
+
 // bytes is the most memory that s holds.
 func (s *scope) bytes() int {
 	const own, perLimit, perShape, perAccount = 1000, 3000, 300, 600

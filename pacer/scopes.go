@@ -70,7 +70,7 @@ func (t *scopes) rest(s *scope, now gate.Time) {
 		if oldest == s || !crowded && now.Sub(oldest.idleSince) < maxIdleTime {
 			return
 		}
-		until := oldest.reach.BlockedUntil(now)
+		until := oldest.blockedUntil(now)
 		if !crowded && until > now {
 			oldest.idleSince = now
 			t.byAge.MoveToBack(oldest.place)

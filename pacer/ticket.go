@@ -110,15 +110,13 @@ const (
 // [Ticket.Release] when the reply has been read.
 func (t *Ticket) Done(o Outcome, r Reading) (held bool) {
 	held, heard, patience := t.done(o, &r)
-	if heard != nil {
-		awaitLedger(context.Background(), patience, heard)
-	}
+	awaitLedger(context.Background(), patience, heard)
 	return held
 }
 
 // done is the part of Done that needs the lock. If the ledger is being told of the
 // reply, heard is closed when it has been, and is worth waiting so long for.
-func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard <-chan struct{}, patience time.Duration) {
+func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard []<-chan struct{}, patience time.Duration) {
 	p := t.pacer
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -127,7 +125,9 @@ func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard <-chan struct{}, 
 	}
 	s, now := t.scope, p.clock.Now()
 	t.settle(o, r, now)
-	heard = s.report(t, r.Refused, now)
+	if s.isNews(t, o, r.Refused, now) {
+		heard = s.report(t, now)
+	}
 
 	t.state = holding
 	if !slices.ContainsFunc(t.steps, func(s reach.Step) bool { return s.Charge.Held }) {
@@ -141,7 +141,12 @@ func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard <-chan struct{}, 
 		}
 	}
 	t.dispatch(now)
-	return t.state != settled, heard, min(reportPatience, t.terms.Deadline.Sub(now)/2)
+	return t.state != settled, heard, t.reportPatience(now)
+}
+
+// reportPatience is how long t's caller waits for the ledger to hear of its reply.
+func (t *Ticket) reportPatience(now gate.Time) time.Duration {
+	return min(reportPatience, t.terms.Deadline.Sub(now)/2)
 }
 
 // settle applies the end of t's attempt to the gates that it passed, and to any
@@ -159,7 +164,7 @@ func (t *Ticket) settle(o Outcome, r *Reading, now gate.Time) {
 	s.regroupCredit += regroupSteps
 	t.consequence = s.reach.Settle(a)
 	t.steps = a.Steps
-	if !t.shape.answered && (a.Served() || len(a.Limits) > 0) {
+	if !t.shape.answered && (a.Served() || len(a.Limits) > 0 || a.Accepted() && !t.shape.probing()) {
 		t.shape.answer(a)
 	}
 
@@ -209,19 +214,29 @@ func (t *Ticket) dispatch(now gate.Time) {
 // unit. Call it between a [Ticket.Done] that reported true and [Ticket.Release];
 // at any other time it does nothing.
 func (t *Ticket) Used(used map[string]float64) {
+	heard, patience := t.used(used)
+	awaitLedger(context.Background(), patience, heard)
+}
+
+// used is the part of Used that needs the lock, and returns what [Ticket.done] does.
+func (t *Ticket) used(used map[string]float64) (heard []<-chan struct{}, patience time.Duration) {
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
 	if t.state != holding && t.state != answered {
-		return
+		return nil, 0
 	}
-	now := t.pacer.clock.Now()
+	now, corrected := t.pacer.clock.Now(), false
 	for i := range t.steps {
 		if step := &t.steps[i]; step.Charge.Estimated {
 			step.Gate.(gate.Finisher).Finish(&step.Charge, used, now)
-			step.Charge.Estimated = false
+			step.Charge.Estimated, corrected = false, corrected || step.Limit == nil
 		}
 	}
+	if corrected { // no reply could tell another process what a rule was charged
+		heard = t.scope.report(t, now)
+	}
 	t.dispatch(now)
+	return heard, t.reportPatience(now)
 }
 
 // Release ends the ticket. If it comes before [Ticket.Done], the request got no

@@ -12,7 +12,8 @@ package ledger
 
 import "time"
 
-// An Exchange updates some accounts of one scope, and may draw on them.
+// An Exchange updates some accounts of one scope, and may draw on them. It reads every
+// account before it writes any, so an entry that changes nothing shows what a later one replaces.
 type Exchange struct {
 	Scope   string // safe to use in a key
 	Host    string // labels the scope for people

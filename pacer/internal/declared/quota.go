@@ -19,6 +19,9 @@ type Quota struct {
 
 	spent gate.Log // by when each amount stops counting
 
+	// forgettings is how often the logs have been emptied. A Charge keeps it as its Serial.
+	forgettings float64
+
 	// A fault may or may not have been counted, so its charge is a guess, and
 	// lasts no longer than a guess may.
 	faults gate.Log
@@ -146,13 +149,15 @@ func (q *Quota) Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charg
 	if c.Estimated {
 		q.unsettled += c.Amount
 	}
-	c.AtSend.Reset = q.expiry(slot, d.RoundTrip)
-	q.Enter(entryOf(&c))
+	c.Serial, c.AtSend.Reset = q.forgettings, q.expiry(slot, d.RoundTrip)
+	q.Enter(gate.Entry{Amount: c.Amount, At: c.AtSend.Reset})
 	return c
 }
 
-// entryOf returns a charge as it stands in the log.
-func entryOf(c *gate.Charge) gate.Entry { return gate.Entry{Amount: c.Amount, At: c.AtSend.Reset} }
+// takeBack takes a charge out of the log, and reports whether it still counted.
+func (q *Quota) takeBack(c *gate.Charge) bool {
+	return c.Serial == q.forgettings && q.spent.Remove(gate.Entry{Amount: c.Amount, At: c.AtSend.Reset})
+}
 
 // Settle implements [gate.Gate].
 func (q *Quota) Settle(c *gate.Charge, r *gate.Reply) {
@@ -163,13 +168,13 @@ func (q *Quota) Settle(c *gate.Charge, r *gate.Reply) {
 	// An error may count as a request, but did none of the work that an estimate is for.
 	if unused := c.Estimated && r.Outcome == gate.Rejected; !r.Refused && !r.Costless() && !r.Faulted() && !unused {
 		// It has arrived by now, which may be sooner than its expiry allowed for.
-		if expiry := now.Add(q.Period()); r.Outcome != gate.Lost && expiry < c.AtSend.Reset && q.spent.Remove(entryOf(c)) {
+		if expiry := now.Add(q.Period()); r.Outcome != gate.Lost && expiry < c.AtSend.Reset && q.takeBack(c) {
 			c.AtSend.Reset = expiry
-			q.Enter(entryOf(c))
+			q.Enter(gate.Entry{Amount: c.Amount, At: expiry})
 		}
 		return
 	}
-	q.spent.Remove(entryOf(c))
+	q.takeBack(c)
 	if c.Estimated {
 		q.unsettled, c.Estimated = q.unsettled-c.Amount, false
 	} else if r.Faulted() {
@@ -185,7 +190,7 @@ func (q *Quota) Finish(c *gate.Charge, used map[string]float64, now gate.Time) {
 	q.unsettled -= c.Amount
 	if actual, ok := used[q.standing.Unit]; ok && gate.Valid(actual) {
 		q.correction.Observe(c.Nominal, actual)
-		if q.spent.Remove(entryOf(c)) {
+		if q.takeBack(c) {
 			q.Enter(gate.Entry{Amount: actual, At: c.AtSend.Reset})
 		}
 		q.standing.Updated = now

@@ -123,6 +123,18 @@ func TestAnEstimateBecomesFirmWhenItsReplyEnds(t *testing.T) {
 	}
 }
 
+func TestOnlyChargesSinceForgetAreCorrected(t *testing.T) {
+	c, q := newClient(100, time.Hour)
+	d := estimated(30)
+	before := q.Take(d, gate.Moment{Time: c.now})
+	(&Count{Gate: q}).Forget()
+	after := c.send(d, gate.Reply{})
+
+	q.Finish(&before, map[string]float64{"tokens": 0}, c.now)
+	q.Finish(after, map[string]float64{"tokens": 90}, c.now)
+	assert.Equal(t, 10.0, q.Left(c.now))
+}
+
 func TestLowEstimatesAreRaised(t *testing.T) {
 	c, q := newClient(1000, time.Hour)
 	q.Finish(c.send(estimated(10), gate.Reply{}), map[string]float64{"tokens": 90}, c.now)

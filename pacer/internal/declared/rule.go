@@ -65,8 +65,7 @@ func newCount(o Owner, r Rule) *Count {
 // Forget gives back what has been spent, but not the places of requests in flight under a cap.
 func (c *Count) Forget() {
 	if q, ok := c.Gate.(*Quota); ok {
-		q.spent.DropBefore(gate.Never)
-		q.faults.DropBefore(gate.Never)
+		q.spent, q.faults, q.forgettings = gate.Log{}, gate.Log{}, q.forgettings+1
 	}
 }
 

@@ -60,7 +60,7 @@ func (x *exchange) addContact(now gate.Time) {
 	default:
 		return
 	}
-	x.Entries = append(x.Entries, e)
+	x.Entries, x.contacts = append(x.Entries, e), true
 }
 
 // absorbContact takes in the last balance of a statement, and reports whether it had a new note.

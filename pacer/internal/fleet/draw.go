@@ -59,6 +59,8 @@ func (m *Member) Draw(r Request, p *Poller, now gate.Time, wanted func() bool, b
 		learned := x.absorb(st, st.Granted && wanted, now)
 		p.debt = min(p.debt+1, 2*maxDebt)
 		switch {
+		case !wanted && st.Granted:
+			m.Report(r, now) // which gives the slot back
 		case !wanted:
 		case st.Granted && x.overdraws(now):
 		case st.Granted:

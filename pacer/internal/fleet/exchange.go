@@ -18,8 +18,10 @@ type exchange struct {
 	began    gate.Time
 	accounts []*account // of the first entries; those for lessons and first contact follow
 
-	probes  bool // it asks to be the fleet's probe of an unknown API
-	joining bool // its statement was the first for some quota
+	teaches  bool // it writes the lessons
+	contacts bool // its last entry is for first contact
+	probes   bool // it asks to be the fleet's probe of an unknown API
+	joining  bool // its statement was the first for some quota
 }
 
 // scopeAccount holds a pause of every call, and the record of when all was forgotten.
@@ -95,11 +97,12 @@ func (x *exchange) addLimits(now gate.Time) {
 }
 
 // absorb takes in a statement, and reports whether it taught the process of a limit.
-// booking says that its slot will be used; one that will not counts as another process's.
+// booking says that its slot will be used. One that will not is left out of a quota's log, and
+// for a count it is taken for another process's, which the next reply puts right.
 func (x *exchange) absorb(st ledger.Statement, booking bool, now gate.Time) (learned bool) {
 	m, took := x.member, now.Sub(x.began)
 	if m.Reach != nil {
-		x.absorbLessons(st.Balances[len(x.accounts)], now)
+		x.absorbLessons(st, now)
 	}
 	for i, a := range x.accounts {
 		b := st.Balances[i]
@@ -110,7 +113,7 @@ func (x *exchange) absorb(st ledger.Statement, booking bool, now gate.Time) (lea
 			continue
 		}
 		var booked float64
-		if booking {
+		if _, logged := a.pool.(*quotaPool); booking || logged && st.Granted {
 			booked = x.Entries[i].Cost
 		}
 		var n *note
@@ -119,7 +122,7 @@ func (x *exchange) absorb(st ledger.Statement, booking bool, now gate.Time) (lea
 		}
 		x.joining = a.absorb(b, n, booked, took, m.Link.Clock.At(now)) || x.joining
 	}
-	return len(st.Balances) > len(x.accounts)+1 && x.absorbContact(st, now)
+	return x.contacts && x.absorbContact(st, now)
 }
 
 // absorbPause takes on a pause that another process was given.

@@ -17,18 +17,19 @@ type lessons struct {
 
 var lessonsAccount = accountID("learned")
 
-// addLessons passes on the hidden limits, if they have changed.
+// addLessons reads the account and then, if the hidden limits have changed, writes it.
+// Each has an entry of its own, so that the note which is replaced is not lost unread.
 func (x *exchange) addLessons(now gate.Time) {
-	m, e := x.member, ledger.Entry{Account: lessonsAccount}
+	m := x.member
+	x.Entries = append(x.Entries, ledger.Entry{Account: lessonsAccount})
 	if notes := m.hiddenLimits(now); len(notes) > 0 && !slices.EqualFunc(notes, m.lessons.told, lessonNote.equal) {
 		m.lessons.told = slices.Clone(notes)
 		for i := range notes {
 			notes[i].Pause = max(gate.Time(notes[i].Pause).Sub(now), 0)
 			x.Keep = max(x.Keep, notes[i].Pause+keepAccounts)
 		}
-		e.Note = encode(notes)
+		x.Entries, x.teaches = append(x.Entries, ledger.Entry{Account: lessonsAccount, Note: encode(notes)}), true
 	}
-	x.Entries = append(x.Entries, e)
 }
 
 func (m *Member) hiddenLimits(now gate.Time) (notes []lessonNote) {
@@ -44,11 +45,14 @@ func (m *Member) hiddenLimits(now gate.Time) (notes []lessonNote) {
 }
 
 // absorbLessons takes on the hidden limits that another process has met.
-func (x *exchange) absorbLessons(b ledger.Balance, now gate.Time) {
-	m := x.member
+func (x *exchange) absorbLessons(st ledger.Statement, now gate.Time) {
+	m, b := x.member, st.Balances[len(x.accounts)]
 	var notes []lessonNote
-	news := b.NoteID != m.lessons.noteID && string(b.Note) != string(x.Entries[len(x.accounts)].Note)
+	news := b.NoteID != m.lessons.noteID
 	m.lessons.noteID = b.NoteID
+	if x.teaches {
+		m.lessons.noteID = st.Balances[len(x.accounts)+1].NoteID
+	}
 	if !news || json.Unmarshal(b.Note, &notes) != nil {
 		return
 	}
@@ -65,7 +69,9 @@ func (x *exchange) absorbLessons(b ledger.Balance, now gate.Time) {
 		}
 		l.Learned.Teach(n.lesson(), at.Add(n.Pause))
 	}
-	// The note may have replaced this process's own, whose limits must then be told again.
-	known := m.hiddenLimits(now)
-	m.lessons.told = known[:min(len(known), len(notes))]
+	if x.teaches {
+		m.Report(*x.request, now) // which puts back what it replaced
+	} else {
+		m.lessons.told = m.hiddenLimits(now)
+	}
 }

@@ -81,7 +81,7 @@ func (p *quotaPool) offer(a *account, e *ledger.Entry, now gate.Time) float64 {
 	left := p.Left(now)
 	e.Left = max(left, 0)
 	e.HasAtMost, e.AtMost = a.knowsOfMore(now), e.Left
-	if a.joined && len(p.Entries()) > 0 && now.Sub(p.noted) >= p.Period()/noteSlices {
+	if a.joined && len(p.Entries()) > 0 && (e.HasAtMost || now.Sub(p.noted) >= p.Period()/noteSlices) {
 		n, coarse := logNote{Taken: a.taken}, gate.Log{}
 		for _, s := range p.Entries() {
 			coarse.Add(s, p.Period(), noteSlices)
@@ -103,25 +103,41 @@ func (p *quotaPool) terms(d *gate.Demand, now gate.Time) (t reported.Terms) {
 // absorb enters the others' spending as of their last request, which is never too
 // early, so each process's offer is a safe one.
 func (p *quotaPool) absorb(a *account, n *news) {
-	now := n.now.Time
-	var log logNote
-	switch {
-	case !n.first:
-	case len(p.Entries()) == 0 && json.Unmarshal(n.Note, &log) == nil && len(log.Amounts) > 0 && len(log.Amounts) == len(log.Expires):
-		for i, amount := range log.Amounts {
-			p.Enter(gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)})
-		}
-		n.Others -= log.Taken
-	default:
-		n.Others = p.Left(now) - n.Left
+	now, fresh := n.now.Time, n.first && len(p.Entries()) == 0
+	if s, _ := p.Standing(now); n.first {
+		n.Others = p.join(n, s.Quota)
+	} else if n.lost || !a.joined {
+		n.Others = min(n.Others, s.Quota-n.Left) // the rest is of earlier windows
 	}
 	if n.Others > gate.Epsilon {
 		p.Spend(n.Others, n.Last, a.roundTrip)
 	}
-	switch surplus := n.Left - p.Left(now); {
+	surplus := n.Left - p.Left(now)
+	cut := max(-surplus, a.taken+a.left-n.Ceiling-n.Cut)
+	switch {
 	case surplus > gate.Epsilon && a.joined && !n.lost && n.Left+n.Others > a.left+gate.Epsilon:
 		p.Refund(min(surplus, n.Left+n.Others-a.left)) // another process knows that it has come back
-	case surplus < -gate.Epsilon && n.Lowered:
-		p.Spend(-surplus, now, a.roundTrip) // or that more was spent
+	case surplus > gate.Epsilon && fresh:
+		p.Refund(surplus) // or knew, after it wrote the note
+	case cut > gate.Epsilon && n.Lowered:
+		p.Spend(cut, now, a.roundTrip) // or that more was spent
 	}
+}
+
+// join takes in the note of an account that is new to this process, and returns what else others have spent.
+func (p *quotaPool) join(n *news, quota float64) (others float64) {
+	now := n.now.Time
+	left, log := p.Left(now), logNote{}
+	if json.Unmarshal(n.Note, &log) != nil || len(log.Amounts) == 0 || len(log.Amounts) != len(log.Expires) {
+		return left - n.Left
+	}
+	others = n.Others - log.Taken
+	for i, amount := range log.Amounts {
+		if e := (gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)}); left == quota {
+			p.Enter(e)
+		} else if e.At > now { // it may be one that the log has already
+			others += amount
+		}
+	}
+	return others - (quota - left)
 }
