@@ -114,8 +114,24 @@ func TestALimitThatHasGoneIsForgotten(t *testing.T) {
 			}
 		}
 		api.batch(100, 4)
+		known := api.refusals
+		api.batch(2000, 16)
+		assert.LessOrEqual(t, api.refusals-known, 16, "it is kept while the batch goes on, so each worker is refused once at most")
+
 		api.quota = 6000
-		assert.Less(t, api.batch(3000, 16), 5*time.Minute)
+		time.Sleep(time.Hour)
+		assert.Less(t, api.batch(3000, 16), time.Minute)
+	})
+}
+
+func TestWaitersDoNotRushALimitThatOnlySeemsToHaveGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := newWindowAPI(t, 100, 3*time.Hour)
+		api.batch(100, 4)
+		time.Sleep(2 * time.Hour)
+		api.edit = func(r *http.Response) { r.StatusCode, r.Header, api.edit = http.StatusBadRequest, http.Header{}, nil }
+		api.batch(64, 64)
+		assert.LessOrEqual(t, api.refusals, 3)
 	})
 }
 
@@ -127,6 +143,17 @@ func TestAPassingTroubleDoesNotSetThePace(t *testing.T) {
 		api.batch(1, 1)
 		time.Sleep(time.Hour)
 		assert.Less(t, api.batch(200, 8), 110*time.Second)
+	})
+	inBubble(t, "a minute of refusals with plenty left", func(t *testing.T) {
+		api := newWindowAPI(t, 10_000, time.Hour)
+		api.spend(6000)
+		ends := time.Now().Add(time.Minute)
+		api.edit = func(r *http.Response) {
+			if time.Now().Before(ends) {
+				r.StatusCode = http.StatusTooManyRequests
+			}
+		}
+		assert.Less(t, api.batch(10, 1), 5*time.Minute)
 	})
 	inBubble(t, "a refusal with no reset, after hours of quiet", func(t *testing.T) {
 		api := newWindowAPI(t, 60, time.Minute)

@@ -163,7 +163,7 @@ func (s *scope) grant(t *Ticket, now gate.Time) {
 			now = w.heldUntil
 		}
 		if w.bookings > 1 {
-			t.uncharge(now) // the first may be old by now, so both are charged afresh
+			t.uncharge(now) // its scope's booking came before its origin's, and may be old by now
 		}
 		s.dequeue(t, true)
 		w.signal()

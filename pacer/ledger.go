@@ -159,8 +159,8 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	_, latest := t.terms.GivesWay(now, l.due())
 	r := t.fleetRequest()
 	r.Patience, r.Admitted = max(latest.Sub(now), 0), admitted
-	if t.req.shares() {
-		r.Patience = 0 // its two bookings must be for one moment
+	if t.req.shares() && (bookings == 0 || slices.ContainsFunc(t.req.Rules, func(r Rule) bool { return !r.Shared })) {
+		r.Patience = 0 // a later slot from its scope or its origin would leave the other's booking too early
 	}
 	if last, _ := t.terms.LastCall(); last <= now {
 		w.lateDraws++
@@ -181,9 +181,13 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	})
 }
 
-// unbookIfStale gives back the first of t's two bookings, if the second has not followed soon enough.
+// unbookIfStale gives back t's booking with its scope, if its origin has long been denying it one.
 func (s *scope) unbookIfStale(t *Ticket, now gate.Time) {
-	if w := t.waiter; w != nil && w.bookings > 0 && !t.booked() && s.members(&t.req)[w.bookings].Began() == 0 && now.Sub(w.slot) > staleSlot {
+	w := t.waiter
+	if w == nil || w.bookings == 0 || t.booked() {
+		return
+	}
+	if origin := s.members(&t.req)[w.bookings]; origin.Began() == 0 && w.lane.held.gate != &origin.Turn && now.Sub(w.slot) > staleSlot {
 		s.unbook(t, now)
 	}
 }

@@ -167,6 +167,9 @@ func (t *Ticket) settle(o Outcome, r *Reading, now gate.Time) {
 	if !t.shape.answered && (a.Served() || len(a.Limits) > 0 || a.Accepted() && !t.shape.probing()) {
 		t.shape.answer(a)
 	}
+	if a.Lapsed && len(a.Limits) == 0 { // the limit may be there still, so the waiters do not all go at once
+		t.shape.probe.Start(a.At.Tick, 1, gate.ProbeGap)
+	}
 
 	switch h := &t.history; {
 	case a.Refused:
@@ -232,7 +235,8 @@ func (t *Ticket) used(used map[string]float64) (heard []<-chan struct{}, patienc
 			step.Charge.Estimated, corrected = false, corrected || step.Limit == nil
 		}
 	}
-	if corrected { // no reply could tell another process what a rule was charged
+	// No reply could tell another process what a rule was charged. If calls are waiting, the next draw does.
+	if corrected && len(t.scope.lanes) == 0 {
 		heard = t.scope.report(t, now)
 	}
 	t.dispatch(now)

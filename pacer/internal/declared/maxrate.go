@@ -25,7 +25,7 @@ func NewMaxRate(perSecond float64) *MaxRate {
 // Check implements [gate.Gate].
 func (m *MaxRate) Check(_ *gate.Demand, now gate.Time) gate.Verdict {
 	q := m.quota
-	return gate.HoldUntil(gate.Firm, max(q.lastSend.Add(m.gap), q.spent.Reaches(1-q.Left(now))), gate.ReasonMaxRate)
+	return gate.HoldUntil(gate.Firm, max(q.lastSend.Add(m.gap), q.spent.TimeOfFirst(1-q.Left(now))), gate.ReasonMaxRate)
 }
 
 // Take implements [gate.Gate].

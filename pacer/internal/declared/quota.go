@@ -19,7 +19,7 @@ type Quota struct {
 
 	spent gate.Log // by when each amount stops counting
 
-	// forgettings is how often the logs have been emptied. A Charge keeps it as its Serial.
+	// forgettings is how often the logs have been emptied.
 	forgettings float64
 
 	// A fault may or may not have been counted, so its charge is a guess, and
@@ -90,7 +90,7 @@ func (q *Quota) Cost(d *gate.Demand) (cost, need float64) {
 
 // Left is what may still be spent.
 func (q *Quota) Left(now gate.Time) float64 {
-	q.spent.DropBefore(now + 1)
+	q.spent.DropBefore(now + 1) // what expires now has expired
 	q.faults.DropBefore(now + 1)
 	return q.standing.Quota - q.spent.Total()
 }
@@ -103,7 +103,7 @@ func (q *Quota) Check(d *gate.Demand, now gate.Time) (v gate.Verdict) {
 	}
 	left := q.Left(now)
 	if short := need - left; short > gate.Epsilon && !q.onlyARate() {
-		firmness, reason, fits := gate.Firm, gate.ReasonEmpty, q.spent.Reaches(short)
+		firmness, reason, fits := gate.Firm, gate.ReasonEmpty, q.spent.TimeOfFirst(short)
 		if q.standing.Source == gate.SourceLearned && now > q.evenUntil && fits.Sub(now) > d.Patience {
 			firmness = gate.Guess // the server has not said of late that this is its quota
 		} else if q.unsettled > gate.Epsilon && short < q.unsettled+cost {
@@ -114,7 +114,7 @@ func (q *Quota) Check(d *gate.Demand, now gate.Time) (v gate.Verdict) {
 		}
 		v.Add(firmness, fits, reason)
 	}
-	v.Add(gate.Guess, q.faults.Reaches(need-left+q.faults.Total()), gate.ReasonEmpty)
+	v.Add(gate.Guess, q.faults.TimeOfFirst(need-left+q.faults.Total()), gate.ReasonEmpty)
 	if gap := q.Gap(d, now); now < q.evenUntil {
 		v.Add(gate.Guess, q.lastSend.Add(gap), gate.ReasonSpacing)
 	} else if gap > 0 {
@@ -141,7 +141,7 @@ func (q *Quota) Take(d *gate.Demand, now gate.Moment) gate.Charge { return q.Boo
 // Book is Take for a request that will be sent at the given slot.
 func (q *Quota) Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charge {
 	c := q.price(d)
-	q.spent.DropBefore(now.Time + 1)
+	q.spent.DropBefore(now.Time)
 	q.lastSend = max(q.lastSend, slot)
 	if q.onlyARate() && now.Time < q.evenUntil {
 		q.Drain(now.Time) // the bucket stays empty for as long as it is used at its rate
@@ -149,6 +149,7 @@ func (q *Quota) Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charg
 	if c.Estimated {
 		q.unsettled += c.Amount
 	}
+	// The charge keeps what it takes to find its entry again, and when that expires.
 	c.Serial, c.AtSend.Reset = q.forgettings, q.expiry(slot, d.RoundTrip)
 	q.Enter(gate.Entry{Amount: c.Amount, At: c.AtSend.Reset})
 	return c
@@ -238,7 +239,7 @@ func (q *Quota) Estimate(j gate.Job, now gate.Time) float64 {
 	// Each request takes the place of one that was sent a whole number of cycles before.
 	cycles := math.Ceil(j.N/each) - 1
 	rest := j.N - cycles*each
-	free := q.spent.Reaches((rest-1)*cost + need - q.Left(now))
+	free := q.spent.TimeOfFirst((rest-1)*cost + need - q.Left(now))
 	return cycles*cycle + max(max(free, now).Sub(now).Seconds(), j.Start+(rest-1)/j.Top)
 }
 

@@ -113,14 +113,15 @@ func (p *quotaPool) absorb(a *account, n *news) {
 		p.Spend(n.Others, n.Last, a.roundTrip)
 	}
 	surplus := n.Left - p.Left(now)
-	cut := max(-surplus, a.taken+a.left-n.Ceiling-n.Cut)
+	// What other processes have taken off the ceiling adds to any spending that this one has yet to report.
+	cutByOthers := max(-surplus, a.taken+a.left-n.Ceiling-n.Cut)
 	switch {
 	case surplus > gate.Epsilon && a.joined && !n.lost && n.Left+n.Others > a.left+gate.Epsilon:
 		p.Refund(min(surplus, n.Left+n.Others-a.left)) // another process knows that it has come back
 	case surplus > gate.Epsilon && fresh:
-		p.Refund(surplus) // or knew, after it wrote the note
-	case cut > gate.Epsilon && n.Lowered:
-		p.Spend(cut, now, a.roundTrip) // or that more was spent
+		p.Refund(surplus) // it came back after the note was written
+	case cutByOthers > gate.Epsilon && n.Lowered:
+		p.Spend(cutByOthers, now, a.roundTrip) // another process knows that more was spent
 	}
 }
 
@@ -128,14 +129,15 @@ func (p *quotaPool) absorb(a *account, n *news) {
 func (p *quotaPool) join(n *news, quota float64) (others float64) {
 	now := n.now.Time
 	left, log := p.Left(now), logNote{}
+	empty := len(p.Entries()) == 0
 	if json.Unmarshal(n.Note, &log) != nil || len(log.Amounts) == 0 || len(log.Amounts) != len(log.Expires) {
 		return left - n.Left
 	}
 	others = n.Others - log.Taken
 	for i, amount := range log.Amounts {
-		if e := (gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)}); left == quota {
+		if e := (gate.Entry{Amount: amount, At: now.Add(log.Expires[i] - n.NoteAge)}); empty {
 			p.Enter(e)
-		} else if e.At > now { // it may be one that the log has already
+		} else if e.At > now { // this process's own log may have it already, and is taken off below
 			others += amount
 		}
 	}

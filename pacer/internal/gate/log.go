@@ -84,16 +84,16 @@ func (l *Log) Since(t Time) (sum float64) {
 	return sum
 }
 
-// Reaches returns the time by which the entries add up to amount, or else that of the last. It is zero for no amount.
-func (l *Log) Reaches(amount float64) (at Time) {
+// TimeOfFirst returns the time by which the first entries add up to amount, or else that of the last entry. It is zero for no amount.
+func (l *Log) TimeOfFirst(amount float64) (at Time) {
 	for i := 0; i < len(l.entries) && amount > Epsilon; i++ {
 		at, amount = l.entries[i].At, amount-l.entries[i].Amount
 	}
 	return at
 }
 
-// ReachesBack returns the time since which the entries add up to amount, or zero if the log holds less.
-func (l *Log) ReachesBack(amount float64) Time {
+// TimeOfLast returns the time since which the last entries add up to amount, or zero if the log holds less.
+func (l *Log) TimeOfLast(amount float64) Time {
 	for _, e := range slices.Backward(l.entries) {
 		if amount -= e.Amount; amount < Epsilon {
 			return e.At

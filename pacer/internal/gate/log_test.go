@@ -17,8 +17,8 @@ func TestLogSums(t *testing.T) {
 	}
 	assert.Equal(t, []Entry{{1, 10}, {4, 20}, {2, 30}}, l.Entries())
 	assert.Equal(t, 6.0, l.Since(20))
-	assert.Equal(t, []Time{0, 10, 20, 30}, []Time{l.Reaches(0), l.Reaches(1), l.Reaches(1.5), l.Reaches(8)})
-	assert.Equal(t, []Time{30, 20, 0}, []Time{l.ReachesBack(2), l.ReachesBack(2.5), l.ReachesBack(8)})
+	assert.Equal(t, []Time{0, 10, 20, 30}, []Time{l.TimeOfFirst(0), l.TimeOfFirst(1), l.TimeOfFirst(1.5), l.TimeOfFirst(8)})
+	assert.Equal(t, []Time{30, 20, 0}, []Time{l.TimeOfLast(2), l.TimeOfLast(2.5), l.TimeOfLast(8)})
 
 	assert.False(t, l.DropBefore(10))
 	assert.True(t, l.DropBefore(11))

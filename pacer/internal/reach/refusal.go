@@ -58,13 +58,22 @@ func (m *Map) refuse(a *Answer) (c Consequence) {
 		// Others keep getting to the quota first, and short windows would soon use up its tries.
 		c.Backoff = learned.Backoff(a.Demand.Resends+2-lostRaces, a.Random)
 	}
-	const backoffsInVain = 5
-	for _, l := range a.Limits {
-		if wait == 0 && len(short) == 0 && a.Demand.Resends >= backoffsInVain && l.HasRemaining && l.Remaining < l.Quota/2 && l.Reset > c.Backoff {
-			c.Backoff, c.Reopened = l.Reset+time.Second, nil // it may cost more than is left
-		}
+	if reset := a.lowCountResets(); wait == 0 && len(short) == 0 && a.Demand.Resends > lostRaces && reset > c.Backoff {
+		// Backing off has not helped, so the request probably costs more than is left.
+		c.Backoff, c.Reopened = reset, nil
 	}
 	return c
+}
+
+// lowCountResets returns the wait until the reply's low counts have reset, of those that the request can wait for.
+func (a *Answer) lowCountResets() (wait time.Duration) {
+	const costliest = 100 // few APIs charge more for a request without saying so
+	for _, l := range a.Limits {
+		if reset := l.Reset + time.Second; l.HasRemaining && l.Remaining < min(l.Quota/2, costliest) && reset < a.Demand.Patience {
+			wait = max(wait, reset)
+		}
+	}
+	return wait
 }
 
 // refuseHidden learns from a refusal that no count explains, or from a fault that says the server has

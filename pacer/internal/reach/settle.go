@@ -26,6 +26,9 @@ type Answer struct {
 
 	// Previous is when the same request was last refused, if it has been.
 	Previous gate.Tick
+
+	// Lapsed is set by Settle if it takes a limit to have gone.
+	Lapsed bool
 }
 
 // charge returns the step at l's gate, charging the request now if it was not known to draw on it.
@@ -92,9 +95,9 @@ func (a *Answer) hasRoom() bool {
 // hear finds the limit that a reply states, and weighs what its count shows of the call.
 // It reports false if the statement is not to be believed.
 func (m *Map) hear(a *Answer, stated *gate.Limit) (believed bool) {
-	spentAtOnce := stated.HasRemaining && stated.Remaining == 0 && !a.Refused && m.familyOf(stated, m.ModelOf(&a.Call)) < 0
+	newAndSpent := stated.HasRemaining && stated.Remaining == 0 && !a.Refused && m.familyOf(stated, m.ModelOf(&a.Call)) < 0
 	for i := range a.Steps {
-		if l := a.Steps[i].Limit; l != nil && l.Reported != nil && l.Reported.SetsAside(stated, a.Refused, spentAtOnce) {
+		if l := a.Steps[i].Limit; l != nil && l.Reported != nil && l.Reported.SetsAside(stated, a.Refused, newAndSpent) {
 			return false
 		}
 	}
@@ -257,7 +260,7 @@ func (m *Map) include(l *Limit, a *Answer, agree int) {
 func (m *Map) miss(a *Answer, s *Step) {
 	l := s.Limit
 	if l.Reported != nil && !s.Guessed && l.Reported.Overdrawn(a.At.Time) {
-		m.remove(func(other *Limit) bool { return other == l }) // it did not stop the call
+		m.lapse(a, l) // the server accepted a call that the count had no room for
 		return
 	}
 	if s.spared || !a.Served() {
@@ -270,11 +273,16 @@ func (m *Map) miss(a *Answer, s *Step) {
 		m.StepsVersion++
 	}
 	if before := l.Gate(); l.Reported != nil && !s.Guessed && l.Reported.Miss(a.At.Time) {
-		m.remove(func(other *Limit) bool { return other == l })
+		m.lapse(a, l)
 	} else if l.Gate() != before {
 		a.charge(l)
 		m.noteGate(l)
 	}
+}
+
+func (m *Map) lapse(a *Answer, l *Limit) {
+	m.remove(func(other *Limit) bool { return other == l })
+	a.Lapsed = true
 }
 
 // holdsExactly reports whether k itself was seen to be covered.

@@ -72,7 +72,7 @@ func (m *Meter) firmness(c *gate.Charge, d *gate.Demand) gate.Firmness {
 	case c.Estimated && m.inFlight == 0 && m.available()-d.Reserve*m.quota >= c.Amount:
 		return gate.Guess // only the margin is lacking
 	case m.inFlight > 0 && (said >= c.Amount || m.left < 0 || m.suspect > 0 || c.Estimated || m.outlook.gradual()):
-		return gate.Pending // replies still to come can help only if the count errs on the low side, or is being tested
+		return gate.Pending // replies still to come can help only if the count errs on the low side, or a probe has gone beyond it
 	}
 	return gate.Firm
 }

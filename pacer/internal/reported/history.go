@@ -36,7 +36,7 @@ func (m *Meter) observeAge(o *observation) {
 	if m.others.weight() > 1 {
 		toExplain /= 2 // word of the others' latest requests may be yet to come
 	}
-	o.age = o.sent.Sub(h.ReachesBack(toExplain))
+	o.age = o.sent.Sub(h.TimeOfLast(toExplain))
 	// Until some quota has come back, every kind of limiter looks the same.
 	h.explains = o.age <= m.lifetime() && o.spentSoFar > m.quota
 	if o.refused && !o.covered && o.sent < m.reset.resume && o.age >= m.lifetime() {
@@ -56,7 +56,7 @@ func (m *Meter) fitsBy(c *gate.Charge, d *gate.Demand) gate.Time {
 	if room < 0 || !m.trustsHistory() {
 		return gate.Never
 	}
-	at := m.history.ReachesBack(room + 2*gate.Epsilon).Add(m.lifetime())
+	at := m.history.TimeOfLast(room + 2*gate.Epsilon).Add(m.lifetime())
 	if m.unanswered() > 0 {
 		at = max(at, m.lastSend.Add(m.timeFor(c.Amount))) // should the history be wrong, few are refused
 	}

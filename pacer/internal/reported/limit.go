@@ -18,8 +18,9 @@ type Limit struct {
 	meter  *Meter
 	policy *declared.Quota
 
-	silent   int // successes since its reset that left it out
-	setAside int // reports in a row that were set aside
+	silent   int       // successes in a row that left it out
+	missedAt gate.Time // when the last success left it out
+	setAside int       // reports in a row that were set aside
 
 	// Some servers name a limit only when it is spent, or nearly. Once such a limit has
 	// refused a request, it is paced as a policy whenever it goes unmentioned.
@@ -46,10 +47,12 @@ func (l *Limit) Unannounced() bool { return l.refused && !l.NamedEarly }
 
 // SetsAside reports whether to set aside a report that goes against all before it.
 // The next requests check it: it is believed if a few in a row agree, or if one is refused.
-// spentAtOnce says that the report is the first of its quota, and has nothing left. Then it may be l with a new plan.
-func (l *Limit) SetsAside(stated *gate.Limit, refused, spentAtOnce bool) bool {
+//
+// newAndSpent says that no reply has given this quota before, and that none of it is left. Such a report is checked
+// against l even if only its quota tells it from l, since the plan may have changed.
+func (l *Limit) SetsAside(stated *gate.Limit, refused, newAndSpent bool) bool {
 	named := &l.Stated
-	otherSize := stated.Name == "" && stated.Quota != 0 && stated.Quota != named.Quota && !spentAtOnce
+	otherSize := stated.Name == "" && stated.Quota != 0 && stated.Quota != named.Quota && !newAndSpent
 	if stated.Name != named.Name || stated.Unit != named.Unit || stated.Partition != named.Partition ||
 		stated.Window != 0 && stated.Window != named.Window || otherSize {
 		return false // it is of another limit, even allowing for what it leaves out
@@ -115,9 +118,9 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 			l.policy.Drain(now)
 		}
 	}
-	quotas := 100.0 // of silence, after which the limit has probably gone
-	if l.Stated.Window == 0 {
-		quotas = 3 // its window is a guess from one reset, which may have been a penalty's
-	}
-	return float64(l.silent) >= quotas*l.Stated.Quota
+	// A window that is not stated was taken from one reset, which may have been a penalty's. So a new batch starts afresh.
+	const quotas, longestIdle = 100, 10 * time.Minute // of silence and of no calls, after which the limit has probably gone
+	idle := now.Sub(max(l.missedAt, l.meter.Resume()))
+	l.missedAt = now
+	return float64(l.silent) >= quotas*l.Stated.Quota || l.Stated.Window == 0 && idle > max(2*l.meter.Period(), longestIdle)
 }

@@ -83,7 +83,7 @@ func (m *Meter) attributeShortfall(o *observation, c *gate.Charge, r *gate.Reply
 	if s.others > 0 {
 		// Others who have stopped are forgotten well before a long window ends.
 		memory := min(m.Period(), max(gate.LongestGuess, m.timeFor(leastMemory*c.Amount)))
-		s.age(o.now.Sub(m.heard.Time).Seconds() / memory.Seconds())
+		s.age(o.now.Sub(m.heard.Time), memory)
 	}
 	switch {
 	case o.refused && o.Remaining < c.Amount:

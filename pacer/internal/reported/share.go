@@ -3,6 +3,7 @@ package reported
 import (
 	"math"
 	"math/rand/v2"
+	"time"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 )
@@ -54,9 +55,9 @@ func (s *share) observe(mine, others, quota float64) {
 	}
 }
 
-// age discounts all that was seen, now that it is so many times as old as is worth remembering.
-func (s *share) age(times float64) {
-	keep := math.Exp(-times)
+// age discounts all that was seen, by a factor of e for each memory's length that has elapsed.
+func (s *share) age(elapsed, memory time.Duration) {
+	keep := math.Exp(-elapsed.Seconds() / memory.Seconds())
 	s.mine *= keep
 	s.fade(keep)
 }

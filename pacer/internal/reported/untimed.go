@@ -39,7 +39,7 @@ func (u *untimed) observe(o observation, w *window) {
 	case o.first || o.Refill == gate.RefillContinuous && !o.refused:
 		u.whole.late = o.sent
 	case o.refused && o.covered:
-		u.whole.late = o.sent // others have spent it, and it may have come back unseen before they did
+		u.whole.late = o.sent // another program spent the count, so the window may have begun at any time
 	case o.refused:
 	case o.Remaining >= before && o.Remaining >= w.quota*nearlyWhole-o.cost && o.sent >= u.whole.late:
 		u.sawWhole(interval{max(o.atSend.PreviousSend, u.emptyUntil), o.now}, before, w.quota, o.cost)
