@@ -1,6 +1,7 @@
 package ratepace_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -141,6 +142,34 @@ func TestManyBudgetsOnOneHost(t *testing.T) {
 		}
 		assert.True(t, isBlocked(t, tr, "GET", "/c"))
 		assert.False(t, isBlocked(t, tr, "GET", "/export/1"))
+	})
+	inBubble(t, "two routes that share a limit do not hold one that was served without it", func(t *testing.T) {
+		tr, _ := scripted(func(n int, req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/search" {
+				return reply(200)(), nil
+			}
+			return reply(200, `RateLimit-Policy: "writes";q=3;w=3600`, fmt.Sprintf(`RateLimit: "writes";r=%d;t=3600`, 3-n))(), nil
+		})
+		for _, path := range []string{"/search", "/deploy", "/rollback", "/deploy", "/search"} {
+			assert.False(t, isBlocked(t, tr, "GET", path), path)
+		}
+	})
+	inBubble(t, "slow calls do not wait for one another's tests of a pause", func(t *testing.T) {
+		tr, _ := scripted(func(_ int, req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/pro" {
+				return reply(429, "Retry-After: 7200")(), nil
+			}
+			time.Sleep(40 * time.Second)
+			return reply(200)(), nil
+		})
+		_, _ = status(tr, request(t.Context(), "GET", "/pro", ""))
+		time.Sleep(time.Minute)
+		crowd(32, func(int) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			_, err := status(tr, request(ctx, "GET", "/flash", ""))
+			assert.NoError(t, err)
+		})()
 	})
 	inBubble(t, "policies by method, under one that covers both", func(t *testing.T) {
 		tr, _ := scripted(func(n int, req *http.Request) (*http.Response, error) {

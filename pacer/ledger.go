@@ -219,8 +219,10 @@ func (t *Ticket) uncharge(now gate.Time) {
 // isNews reports whether other processes should not have to wait for the next draw to hear of t's reply.
 func (s *scope) isNews(t *Ticket, o Outcome, refused bool, now gate.Time) bool {
 	givenBack := len(t.rules) > 0 && (o == OutcomeUnsent || o == OutcomeFree)
+	mayBeLast := !t.answered && len(s.lanes) == 0 // as it is in a process that makes one call
+	awaited := t.waiter != nil && t.waiter.probe
 	return s.member.Sharing(now) &&
-		(refused || givenBack || t.waiter != nil && t.waiter.probe || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps))
+		(refused || givenBack || mayBeLast || awaited || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps))
 }
 
 // report tells the ledger where t's gates stand. The channels are closed once it has heard.

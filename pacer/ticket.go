@@ -159,6 +159,7 @@ func (t *Ticket) settle(o Outcome, r *Reading, now gate.Time) {
 		Reply: gate.Reply{Demand: &t.demand, Sent: t.sentAt, At: p.clock.At(now), Outcome: o, Refused: r.Refused, Random: p.random},
 		Call:  t.req.call(), Kind: &t.kind, Steps: t.steps, Limits: p.limits, RetryAfter: bounded(r.RetryAfter), MinBackoff: bounded(r.MinBackoff),
 		Final: r.Retry == RetryNo, Global: r.Global, PerModel: r.PerModel, PerRoute: r.PerRoute, Previous: t.history.refusedAt,
+		First: !t.shape.answered,
 	}
 	s.callers.answer(t, &a.Reply)
 	s.regroupCredit += regroupSteps

@@ -100,6 +100,7 @@ func (x *exchange) adopt(n *note, at, now gate.Time) {
 		return
 	}
 	m.Cover(l, covers.Coverage, covers.Within)
+	l.Reported.Silent, l.Reported.Refused = n.Silent, n.Unannounced
 	if meter := l.Reported.Meter(); meter != nil {
 		meter.Restore(&reported.Told{State: &n.State, At: at}, x.member.Link.Clock.At(now))
 	}

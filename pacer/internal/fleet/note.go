@@ -20,6 +20,10 @@ type note struct {
 	Counted   bool          `json:"Counted"`
 	RoundTrip time.Duration `json:"RoundTrip"` // the slowest of late
 	Reach     *storedReach  `json:"Reach,omitempty"`
+
+	// As in [reported.Limit].
+	Silent      int  `json:"Silent,omitempty"`
+	Unannounced bool `json:"Unannounced,omitempty"`
 }
 
 // storedReach is which calls a limit covers. It has only hashes of their paths.
@@ -36,7 +40,7 @@ func reachOf(l *reach.Limit) *storedReach {
 
 // noteOf writes a reported limit down at the given time, when the fleet had taken so much.
 func noteOf(l *reach.Limit, at gate.Time, taken float64, roundTrip *gate.Latency) note {
-	n := note{RoundTrip: roundTrip.Slowest(), Reach: reachOf(l)}
+	n := note{RoundTrip: roundTrip.Slowest(), Reach: reachOf(l), Silent: l.Reported.Silent, Unannounced: l.Reported.Unannounced()}
 	n.Limit, n.Quota = l.Reported.Stated, l.Reported.Stated.Quota
 	if m := l.Reported.Meter(); m != nil {
 		n.State, n.Counted = m.State(at, taken), true

@@ -48,7 +48,7 @@ func TestNotesAreThoseOfTheRelease(t *testing.T) {
 	var roundTrip gate.Latency
 	roundTrip.Observe(20 * time.Millisecond)
 	n = noteOf(l, written, 500, &roundTrip)
-	n.Reach, n.ResumeTaken = nil, 497 // the one is new, and the other is kept only while others are spending
+	n.Reach, n.Answered, n.ResumeTaken = nil, 0, 497 // two are new, and the last is kept only while others are spending
 	assert.JSONEq(t, releasedNote, string(encode(n)))
 }
 

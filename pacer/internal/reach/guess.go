@@ -74,10 +74,19 @@ func (m *Map) Send(steps []Step, now gate.Time) {
 		if s := &steps[i]; s.Guessed {
 			s.Limit.guessesInFlight++
 			if s.Tests && s.Limit.testsPassed == 0 {
-				m.tests.next, m.tests.inFlight = now.Add(testWait), true
+				m.tests.next, m.tests.inFlight = now.Add(s.Limit.testGap()), true
 			}
 		}
 	}
+}
+
+// testGap is how long after one unanswered test of l the next may go. A hidden limit refuses
+// quickly, so the more tests have gone unanswered, the likelier it is that they are being served.
+func (l *Limit) testGap() time.Duration {
+	if l.Learned == nil {
+		return testWait
+	}
+	return testWait / time.Duration(l.guessesInFlight)
 }
 
 // conclude takes in the end of a request that was sent on a guess about l.

@@ -27,15 +27,16 @@ type Map struct {
 	// CountsOtherUnits says that some reported limit has counted something other than requests.
 	CountsOtherUnits bool
 
-	// StepsVersion changes whenever a call's steps may have, and GatesVersion whenever there is a new gate.
+	// StepsVersion changes whenever a call's steps may have, and GatesVersion whenever a gate is new or is lapsing.
 	StepsVersion, GatesVersion int32
 
-	reported []family
-	learned  family
-	newGates NewGates
-	size     int
-	pruneAt  int
-	tests    testBudget
+	reported  []family
+	learned   family
+	unlimited []Pattern // calls whose first replies named no limit
+	newGates  NewGates
+	size      int
+	pruneAt   int
+	tests     testBudget
 }
 
 // NewMap returns a Map that knows nothing. Its one limit stands for any that is

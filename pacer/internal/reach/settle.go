@@ -27,6 +27,9 @@ type Answer struct {
 	// Previous is when the same request was last refused, if it has been.
 	Previous gate.Tick
 
+	// First says that no call of its shape has been answered before.
+	First bool
+
 	// Lapsed is set by Settle if it takes a limit to have gone.
 	Lapsed bool
 }
@@ -44,6 +47,9 @@ func (a *Answer) charge(l *Limit) *Step {
 func (m *Map) Settle(a *Answer) (c Consequence) {
 	if !m.PerModel {
 		m.PerModel = a.Refused && a.PerModel || slices.ContainsFunc(a.Limits, CountsTokens)
+	}
+	if a.First && a.Served() && len(a.Limits) == 0 {
+		m.unlimited = add(m.unlimited, Pattern{Kind: *a.Kind})
 	}
 	believed := true
 	for i := range a.Limits {
@@ -239,13 +245,15 @@ func (m *Map) newReported(a *Answer, stated *gate.Limit, counter uint64) *Limit 
 	return m.add(l)
 }
 
-// excludeAnswered frees of a new limit the calls whose replies have named only other limits.
+// excludeAnswered frees of a new limit the calls whose replies have named only other limits, or none.
 func (m *Map) excludeAnswered(l *Limit) {
+	answered := slices.Clone(m.unlimited)
 	for _, f := range m.reported {
-		for _, p := range f[0].In {
-			if p.Wild == 0 && l.Within.differs(&p.Kind) == 0 {
-				l.exclude(&p.Kind)
-			}
+		answered = append(answered, f[0].In...)
+	}
+	for _, p := range answered {
+		if p.Wild == 0 && l.Within.differs(&p.Kind) == 0 {
+			l.exclude(&p.Kind)
 		}
 	}
 }
@@ -277,6 +285,8 @@ func (m *Map) miss(a *Answer, s *Step) {
 	} else if l.Gate() != before {
 		a.charge(l)
 		m.noteGate(l)
+	} else if l.Reported != nil && !s.Guessed && !l.Reported.Unannounced() && l.Reported.Silent > 0 {
+		m.GatesVersion++ // so that other processes hear that it is lapsing
 	}
 }
 

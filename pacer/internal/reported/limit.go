@@ -18,13 +18,15 @@ type Limit struct {
 	meter  *Meter
 	policy *declared.Quota
 
-	silent   int       // successes in a row that left it out
 	missedAt gate.Time // when the last success left it out
 	setAside int       // reports in a row that were set aside
 
 	// Some servers name a limit only when it is spent, or nearly. Once such a limit has
 	// refused a request, it is paced as a policy whenever it goes unmentioned.
-	refused bool
+	Refused bool
+
+	// Silent is how many successes in a row have left the limit out.
+	Silent int
 
 	// NamedEarly says that a reply has named the limit while most of it was left.
 	NamedEarly bool
@@ -43,7 +45,7 @@ func (l *Limit) Meter() *Meter {
 }
 
 // Unannounced reports whether the limit binds calls whose replies leave it out.
-func (l *Limit) Unannounced() bool { return l.refused && !l.NamedEarly }
+func (l *Limit) Unannounced() bool { return l.Refused && !l.NamedEarly }
 
 // SetsAside reports whether to set aside a report that goes against all before it.
 // The next requests check it: it is believed if a few in a row agree, or if one is refused.
@@ -66,8 +68,8 @@ func (l *Limit) SetsAside(stated *gate.Limit, refused, newAndSpent bool) bool {
 
 // Hear takes in a reply's word on the limit, ahead of the settling of its charge.
 func (l *Limit) Hear(stated *gate.Limit, refused bool, now gate.Time) {
-	l.Stated, l.silent = *stated, 0
-	l.refused = l.refused || refused && stated.Quota > 0 && stated.HasRemaining && stated.Remaining < 1
+	l.Stated, l.Silent = *stated, 0
+	l.Refused = l.Refused || refused && stated.Quota > 0 && stated.HasRemaining && stated.Remaining < 1
 	l.NamedEarly = l.NamedEarly || !refused && stated.HasRemaining && stated.Remaining > stated.Quota/2
 	switch {
 	case stated.Unit == gate.UnitConcurrent:
@@ -105,9 +107,9 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 	if l.meter != nil && now <= l.meter.Resume() && l.meter.Resume().Sub(now) <= gate.LongestGuess && !l.Unannounced() {
 		return false // the count stands until a reset that is near
 	}
-	l.silent++
+	l.Silent++
 	if !l.Unannounced() {
-		return l.silent >= maxSilence || l.meter != nil && l.meter.unanswered()+1 >= l.meter.quota
+		return l.Silent >= maxSilence || l.meter != nil && l.meter.unanswered()+1 >= l.meter.quota
 	}
 	if m := l.Meter(); m != nil {
 		const calendarDay = 24 * time.Hour
@@ -122,5 +124,5 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 	const quotas, longestIdle = 100, 10 * time.Minute // of silence and of no calls, after which the limit has probably gone
 	idle := now.Sub(max(l.missedAt, l.meter.Resume()))
 	l.missedAt = now
-	return float64(l.silent) >= quotas*l.Stated.Quota || l.Stated.Window == 0 && idle > max(2*l.meter.Period(), longestIdle)
+	return float64(l.Silent) >= quotas*l.Stated.Quota || l.Stated.Window == 0 && idle > max(2*l.meter.Period(), longestIdle)
 }

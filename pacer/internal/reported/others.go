@@ -54,7 +54,11 @@ func (m *Meter) Tell(n *News, now gate.Moment) {
 			flight = n.RoundTrip.Transit() // a bucket loses nothing by a longer allowance, but a window does
 		}
 		m.spent += n.Others
-		m.owe(min(n.Others, m.quota), n.Last.Add(flight))
+		unanswered := min(n.Others, m.quota)
+		if s := &n.Latest; first && s.State != nil { // Others is then all that they have ever spent
+			unanswered = min(unanswered, max(s.Taken-s.Answered, 0))
+		}
+		m.owe(unanswered, n.Last.Add(flight))
 		m.lastSend = max(m.lastSend, n.Last)
 	}
 	switch {
@@ -169,6 +173,10 @@ type State struct {
 
 	// What all had spent when the window began, and after the request whose reply gave Resume.
 	TakenBefore, ResumeTaken float64
+
+	Answered float64       `json:",omitempty"` // the part of what all had spent that the counts reflect
+	Age      time.Duration `json:",omitempty"` // of the latest reply
+	Factor   float64       `json:",omitempty"` // by which estimates are corrected; zero if none has been
 }
 
 // A Model names a refill model in a [State]. The ledger stores these numbers, and other
@@ -202,6 +210,7 @@ func (m *Meter) State(at gate.Time, taken float64) State {
 	s := State{
 		Limit: m.stated, Quota: m.quota, Early: r.span.early.Sub(at), Late: r.span.late.Sub(at), Resume: r.resume.Sub(at), Longest: r.longest,
 		Kind: m.outlook.kind(), Rate: m.outlook.rate, Stuck: m.movement.stuck(), TakenBefore: taken - m.spent + m.spentBefore, ResumeTaken: taken,
+		Answered: taken - m.unanswered(), Age: at.Sub(m.heard.Time), Factor: m.price.Measured(),
 	}
 	if u, ok := m.model.(*untimed); ok {
 		s.Longest = u.length
@@ -226,7 +235,9 @@ func (m *Meter) Restore(s *Told, now gate.Moment) {
 	if math.IsInf(m.left, -1) {
 		m.left, m.lastSend = s.Quota, max(m.lastSend, s.At) // until m is told the count
 	}
-	m.stated, m.quota, m.heard, m.asked = s.Limit, s.Quota, gate.Moment{Tick: now.Tick, Time: s.At}, s.At
+	heard := s.At.Add(-s.Age)
+	m.stated, m.quota, m.heard, m.asked = s.Limit, s.Quota, gate.Moment{Tick: now.Tick, Time: heard}, heard
+	m.price.Assume(s.Factor)
 	r, end := &m.reset, interval{s.At.Add(s.Early), s.At.Add(s.Late)}
 	r.longest, r.lastEarly = max(r.longest, s.Longest), end.early
 	opens := first || r.place(end, 0) == nextWindow
