@@ -155,13 +155,15 @@ func TestManyBudgetsOnOneHost(t *testing.T) {
 		}
 	})
 	inBubble(t, "slow calls do not wait for one another's tests of a pause", func(t *testing.T) {
-		tr, _ := scripted(func(_ int, req *http.Request) (*http.Response, error) {
-			if req.URL.Path == "/pro" {
+		tr, _ := scripted(func(n int, req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/flash" {
+				time.Sleep(40 * time.Second)
+			} else if n > 0 {
 				return reply(429, "Retry-After: 7200")(), nil
 			}
-			time.Sleep(40 * time.Second)
 			return reply(200)(), nil
 		})
+		get(t, tr, "/pro", 1)
 		_, _ = status(tr, request(t.Context(), "GET", "/pro", ""))
 		time.Sleep(time.Minute)
 		crowd(32, func(int) {

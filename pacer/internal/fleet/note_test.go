@@ -48,7 +48,7 @@ func TestNotesAreThoseOfTheRelease(t *testing.T) {
 	var roundTrip gate.Latency
 	roundTrip.Observe(20 * time.Millisecond)
 	n = noteOf(l, written, 500, &roundTrip)
-	n.Reach, n.Answered, n.ResumeTaken = nil, 0, 497 // two are new, and the last is kept only while others are spending
+	n.Reach, n.Answered, n.ResumeTaken = nil, 0, 497 // the first two are not in that release, and the last is kept only while others are spending
 	assert.JSONEq(t, releasedNote, string(encode(n)))
 }
 

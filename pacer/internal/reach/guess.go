@@ -51,6 +51,7 @@ func (m *Map) Verdict(s *Step, said gate.Verdict, asked, sendBy, now gate.Time) 
 	}
 	due := max(asked.Add(testWait), l.respectedUntil)
 	switch {
+	case s.Tests && l.Learned != nil && l.testsPassed == 0 && l.guessesInFlight > 0: // tests go a testGap apart
 	case l.guessesInFlight > l.testsPassed/2:
 		due = gate.Never // their replies may settle it
 	case l.testsPassed > 0:
