@@ -37,6 +37,7 @@ type Map struct {
 	size      int
 	pruneAt   int
 	tests     testBudget
+	ids       ids
 }
 
 // NewMap returns a Map that knows nothing. Its one limit stands for any that is
@@ -100,7 +101,8 @@ func (f family) appendStep(steps []Step, c *Call, k *Kind) []Step {
 	if certainty == Known && l.example.Method == "" { // another process taught it
 		l.setExample(c)
 	}
-	return append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed})
+	guessed := certainty == Guessed || l.doubt == doubted && !l.holdsExactly(k)
+	return append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: guessed})
 }
 
 // All yields every limit, the reported ones first.
