@@ -182,6 +182,10 @@ func testNotes(s scope) {
 	b = s.report(entry{Account: "a", Note: []byte("newer"), NoteAge: time.Hour})
 	assert.Equal(s, "newer", string(b.Note))
 	assert.NotEqual(s, first.NoteID, b.NoteID)
+
+	st := s.send(ledger.Exchange{}, entry{Account: "a"}, entry{Account: "a", Note: []byte("newest")})
+	assert.Equal(s, "newer", string(st.Balances[0].Note), "an entry shows what a later one replaces")
+	assert.Equal(s, "newest", string(s.balance("a").Note))
 }
 
 func testRefill(s scope) {
