@@ -53,11 +53,6 @@ func (c *Coverage) of(k *Kind) (_ Certainty, near int) {
 	return Guessed, near
 }
 
-// hasSiblings reports whether the limit is taken to cover calls that it was not seen to.
-func (c *Coverage) hasSiblings() bool {
-	return slices.ContainsFunc(c.In, func(p Pattern) bool { return p.Wild != 0 })
-}
-
 // include notes that the limit covers k. It takes so many calls to agree for their siblings to be covered.
 func (c *Coverage) include(k *Kind, agree int) {
 	c.Out = slices.DeleteFunc(c.Out, func(p Pattern) bool { return p.Wild == 0 && p.Kind == *k })

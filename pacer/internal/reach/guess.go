@@ -102,15 +102,9 @@ func (m *Map) conclude(s *Step, r *Answer) {
 	}
 	switch {
 	case s.spared:
-		if l.doubt == doubted {
-			m.ids.served(l, r)
-		}
 		l.testsPassed, l.respectedUntil = l.testsPassed+1, 0
 		t.next, t.refused = 0, 0
 	case r.Refused:
-		if l.doubt == doubted && l.testsPassed == 0 && t.refused > 0 && l.hasSiblings() {
-			l.doubt = proved
-		}
 		if now > t.holdEnds {
 			t.refused = 0
 		}

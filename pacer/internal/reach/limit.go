@@ -32,7 +32,6 @@ type Limit struct {
 	asked       time.Duration // the length of the last pause
 
 	// For the testing of guesses.
-	doubt           doubt
 	guessesInFlight int
 	lastGuess       Kind // that was served without being a test
 	lastGuessSent   gate.Tick

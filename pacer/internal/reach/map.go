@@ -37,7 +37,6 @@ type Map struct {
 	size      int
 	pruneAt   int
 	tests     testBudget
-	ids       ids
 }
 
 // NewMap returns a Map that knows nothing. Its one limit stands for any that is
@@ -101,8 +100,7 @@ func (f family) appendStep(steps []Step, c *Call, k *Kind) []Step {
 	if certainty == Known && l.example.Method == "" { // another process taught it
 		l.setExample(c)
 	}
-	guessed := certainty == Guessed || l.doubt == doubted && !l.holdsExactly(k)
-	return append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: guessed})
+	return append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed})
 }
 
 // All yields every limit, the reported ones first.

@@ -103,9 +103,6 @@ func (m *Map) pause(l *Limit, a *Answer, wait time.Duration) *gate.Pause {
 		m.include(l, a, agreeingCounts)
 	}
 	l.asked = wait
-	if l.Learned != nil && a.calledBefore && l.doubt == undoubted {
-		l.doubt = doubted
-	}
 	if !m.tests.sawPause && l.Learned != nil {
 		m.tests.sawPause, l.respectedUntil = true, a.At.Time.Add(min(wait+testWait, respectWait))
 	}
@@ -120,19 +117,12 @@ const lessonLasts = 10 * time.Minute
 // blame returns the hidden limit that turned a call away, and notes that it covers the call.
 func (m *Map) blame(a *Answer, wait time.Duration) *Limit {
 	within, now := Everything(), a.At.Time
-	switch {
-	case m.ids.areApart(a.Kind):
-		within = Pattern{Kind: *a.Kind}
-	case a.PerRoute:
+	if a.PerRoute {
 		within = routeOf(a.Call)
-	case m.PerModel:
+	} else if m.PerModel {
 		within = within.fix(a.Kind, featureModel)
 	}
 	l, certainty := m.learned.nearest(a.Kind)
-	if certainty != Exempt && m.ids.areApart(a.Kind) && !l.Within.equal(&within) {
-		l.exclude(a.Kind) // it leaves the limit that it was taken to share
-		certainty = Exempt
-	}
 	if certainty == Known && a.Previous != 0 && a.Previous < l.lastGuessSent && l.lastGuessSent < a.Sent.Tick {
 		// Another kind was served between two refusals of this request, which is as good as a test.
 		if served, _ := l.of(&l.lastGuess); served == Guessed {
@@ -155,7 +145,7 @@ func (m *Map) blame(a *Answer, wait time.Duration) *Limit {
 		l.In = slices.DeleteFunc(l.In, func(p Pattern) bool { return p.Wild != item || p.differs(a.Kind) != 0 })
 		l.narrowed = now
 	}
-	if known, _ := l.of(a.Kind); known != Known || a.calledBefore && !l.holdsExactly(a.Kind) {
+	if known, _ := l.of(a.Kind); known != Known {
 		m.include(l, a, agreeingRefusals)
 	}
 	l.used = a.At.Tick

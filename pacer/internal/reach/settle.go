@@ -32,8 +32,6 @@ type Answer struct {
 
 	// Lapsed is set by Settle if it takes a limit to have gone.
 	Lapsed bool
-
-	calledBefore bool // another request of its kind was answered lately
 }
 
 // charge returns the step at l's gate, charging the request now if it was not known to draw on it.
@@ -53,7 +51,6 @@ func (m *Map) Settle(a *Answer) (c Consequence) {
 	if a.First && a.Served() && len(a.Limits) == 0 {
 		m.unlimited = add(m.unlimited, Pattern{Kind: *a.Kind})
 	}
-	a.calledBefore = a.Demand.Resends == 0 && m.ids.call(a.Kind)
 	believed := true
 	for i := range a.Limits {
 		believed = m.hear(a, &a.Limits[i]) && believed
@@ -270,10 +267,6 @@ func (m *Map) include(l *Limit, a *Answer, agree int) {
 // miss takes in an accepted call whose reply says nothing of a step's limit.
 func (m *Map) miss(a *Answer, s *Step) {
 	l := s.Limit
-	if l.doubt == doubted && l.Pause.Until <= a.Sent.Time {
-		l.doubt = undoubted
-		m.StepsVersion++
-	}
 	if l.Reported != nil && !s.Guessed && l.Reported.Overdrawn(a.At.Time) {
 		m.lapse(a, l) // the server accepted a call that the count had no room for
 		return
