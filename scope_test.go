@@ -173,6 +173,20 @@ func TestManyBudgetsOnOneHost(t *testing.T) {
 			assert.NoError(t, err)
 		})()
 	})
+	inBubble(t, "but they do if refusals are slow too", func(t *testing.T) {
+		tr, api := scripted(func(int, *http.Request) (*http.Response, error) {
+			time.Sleep(10 * time.Second)
+			return reply(429, "Retry-After: 7200")(), nil
+		})
+		_, _ = status(tr, request(t.Context(), "GET", "/files", ""))
+		time.Sleep(time.Minute)
+		crowd(64, func(i int) { _, _ = status(tr, request(t.Context(), "GET", fmt.Sprint("/uploads/", i), "")) })()
+		assert.Len(t, api.seen(), 3, "the first call, and two tests")
+	})
+	inBubble(t, "a cap that only a refusal names", func(t *testing.T) {
+		tr, _ := inTurn(reply(429, "Retry-After: 1", `RateLimit-Policy: "c";q=5;qu="concurrent-requests"`, `RateLimit: "c";r=0`), reply(200))
+		get(t, tr, "/a", 4)
+	})
 	inBubble(t, "policies by method, under one that covers both", func(t *testing.T) {
 		tr, _ := scripted(func(n int, req *http.Request) (*http.Response, error) {
 			all := fmt.Sprintf(`RateLimit: "all";r=%d;t=30`, 2-n)

@@ -219,7 +219,9 @@ func (t *Ticket) uncharge(now gate.Time) {
 // isNews reports whether other processes should not have to wait for the next draw to hear of t's reply.
 func (s *scope) isNews(t *Ticket, o Outcome, refused bool, now gate.Time) bool {
 	givenBack := len(t.rules) > 0 && (o == OutcomeUnsent || o == OutcomeFree)
-	mayBeLast := !t.answered && len(s.lanes) == 0 // as it is in a process that makes one call
+	// A short process may end with its first call of some shape, and then no draw follows.
+	const fewShapes = 4
+	mayBeLast := !t.answered && len(s.callers.shapes) <= fewShapes && len(s.lanes) == 0
 	awaited := t.waiter != nil && t.waiter.probe
 	return s.member.Sharing(now) &&
 		(refused || givenBack || mayBeLast || awaited || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps))

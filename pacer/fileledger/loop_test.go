@@ -25,9 +25,9 @@ func (p *process) get(t *testing.T, r pacer.Request, limits ...pacer.Limit) bool
 	return true
 }
 
-// until returns a function that gives the counts of a window which ends after so long.
-func until(d time.Duration) func(name string, quota, remaining int) pacer.Limit {
-	end := time.Now().Add(d)
+// daily returns a function that gives the counts of a window which ends a day from now.
+func daily() func(name string, quota, remaining int) pacer.Limit {
+	end := time.Now().Add(day)
 	return func(name string, quota, remaining int) pacer.Limit {
 		return pacer.Limit{Name: name, Quota: float64(quota), Remaining: float64(remaining), HasRemaining: true, Reset: time.Until(end), HasReset: true}
 	}
@@ -35,7 +35,7 @@ func until(d time.Duration) func(name string, quota, remaining int) pacer.Limit 
 
 func TestALoopKnowsWhatOneProcessWould(t *testing.T) {
 	onOneFile(t, "a plan is raised", func(t *testing.T, start func() *process) {
-		count := until(day)
+		count := daily()
 		for i := range 30 {
 			quota := 10
 			if i >= 5 {
@@ -45,7 +45,7 @@ func TestALoopKnowsWhatOneProcessWould(t *testing.T) {
 		}
 	})
 	onOneFile(t, "most calls cost nothing", func(t *testing.T, start func() *process) {
-		count := until(day)
+		count := daily()
 		for i := range 40 {
 			require.True(t, start().get(t, pacer.Request{}, count("", 10, 9-i/5)), "call %d", i)
 		}
@@ -59,8 +59,24 @@ func TestALoopKnowsWhatOneProcessWould(t *testing.T) {
 			require.True(t, start().get(t, pacer.Request{}, policy), "call %d", i)
 		}
 	})
+	onOneFile(t, "only a refusal names the limit", func(t *testing.T, start func() *process) {
+		p := start()
+		ticket, err := p.Admit(t.Context(), pacer.Request{Method: "GET"})
+		require.NoError(t, err)
+		spent := pacer.Limit{Quota: 3, Window: time.Minute, HasRemaining: true, Reset: time.Second, HasReset: true}
+		ticket.Done(pacer.OutcomeServed, pacer.Reading{Refused: true, Limits: []pacer.Limit{spent}})
+		require.True(t, p.get(t, pacer.Request{}))
+		time.Sleep(2 * time.Minute)
+		sent := 0
+		for range 10 {
+			if start().get(t, pacer.Request{}) {
+				sent++
+			}
+		}
+		assert.Equal(t, 3, sent)
+	})
 	onOneFile(t, "a spent limit is checked again while another route is in use", func(t *testing.T, start func() *process) {
-		count, deploy, items := until(day), pacer.Request{Path: "/deploy"}, pacer.Request{Path: "/items"}
+		count, deploy, items := daily(), pacer.Request{Path: "/deploy"}, pacer.Request{Path: "/items"}
 		for left := 2; left >= 0; left-- {
 			require.True(t, start().get(t, deploy, count("deploy", 3, left)))
 		}
@@ -75,7 +91,7 @@ func TestALoopKnowsWhatOneProcessWould(t *testing.T) {
 		assert.True(t, checked)
 	})
 	onOneFile(t, "calls cost far less than their estimates", func(t *testing.T, start func() *process) {
-		count, r := until(day), pacer.Request{Estimates: map[string]float64{"tokens": 4000}}
+		count, r := daily(), pacer.Request{Estimates: map[string]float64{"tokens": 4000}}
 		for i := range 20 {
 			l := count("", 10_000, 10_000-100*(i+1))
 			l.Unit = "tokens"

@@ -239,7 +239,8 @@ func TestARunningProcessHearsThatASharedRuleIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMachine(t, roomy, ratepace.Rule{Quota: 2, Window: day, Shared: true})
 		process := m.start()
-		require.True(t, m.callAs(process, "a") && m.callAs(process, "a"))
+		require.True(t, m.callAs(process, "a"))
+		require.True(t, m.callAs(process, "a"))
 		m.start().Forget(sim.NewRequest(nil))
 		assert.True(t, m.callAs(process, "a"))
 	})

@@ -70,7 +70,7 @@ func (x *exchange) absorbLessons(st ledger.Statement, now gate.Time) {
 		l.Learned.Teach(n.lesson(), at.Add(n.Pause))
 	}
 	if x.teaches {
-		m.Report(*x.request, now) // x replaced the note that it read, so both must be written together
+		m.Report(*x.request, now) // x's note replaced the other's, so the next must list the limits of both
 	} else {
 		m.lessons.told = m.hiddenLimits(now)
 	}

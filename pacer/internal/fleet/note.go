@@ -21,7 +21,7 @@ type note struct {
 	RoundTrip time.Duration `json:"RoundTrip"` // the slowest of late
 	Reach     *storedReach  `json:"Reach,omitempty"`
 
-	// As in [reported.Limit].
+	// How many successes in a row have left the limit out, and whether it binds their calls all the same.
 	Silent      int  `json:"Silent,omitempty"`
 	Unannounced bool `json:"Unannounced,omitempty"`
 }

@@ -146,6 +146,9 @@ func (l *Limit) Finish(c *gate.Charge, _ map[string]float64, now gate.Time) {
 	l.replyTime.Observe(now.Sub(c.AtSend.Asked))
 }
 
+// RefusalTime is how long the slowest refusal of late took.
+func (l *Limit) RefusalTime() time.Duration { return l.refusalTime.Slowest() }
+
 // BackoffEnd is the end of the last backoff.
 func (l *Limit) BackoffEnd() gate.Time { return l.episode.backoffEnd }
 

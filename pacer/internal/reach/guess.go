@@ -51,8 +51,7 @@ func (m *Map) Verdict(s *Step, said gate.Verdict, asked, sendBy, now gate.Time) 
 	}
 	due := max(asked.Add(testWait), l.respectedUntil)
 	switch {
-	case s.Tests && l.Learned != nil && l.testsPassed == 0 && l.guessesInFlight > 0: // tests go a testGap apart
-	case l.guessesInFlight > l.testsPassed/2:
+	case l.guessesInFlight > l.testsPassed/2 && (!s.Tests || !l.testsOverlap()):
 		due = gate.Never // their replies may settle it
 	case l.testsPassed > 0:
 		due = asked // the limit has proved narrow
@@ -81,13 +80,18 @@ func (m *Map) Send(steps []Step, now gate.Time) {
 	}
 }
 
-// testGap is how long after one unanswered test of l the next may go. A hidden limit refuses
-// quickly, so the more tests have gone unanswered, the likelier it is that they are being served.
+// testsOverlap reports whether l's first tests need not wait for one another's replies. If
+// its refusals have come quickly, a test that goes unanswered is probably being served.
+func (l *Limit) testsOverlap() bool {
+	return l.Learned != nil && l.testsPassed == 0 && l.Learned.RefusalTime() < testWait
+}
+
+// testGap is how long after one unanswered test of l the next may go.
 func (l *Limit) testGap() time.Duration {
-	if l.Learned == nil {
-		return testWait
+	if l.testsOverlap() {
+		return testWait / time.Duration(l.guessesInFlight)
 	}
-	return testWait / time.Duration(l.guessesInFlight)
+	return testWait
 }
 
 // conclude takes in the end of a request that was sent on a guess about l.

@@ -27,7 +27,7 @@ type Map struct {
 	// CountsOtherUnits says that some reported limit has counted something other than requests.
 	CountsOtherUnits bool
 
-	// StepsVersion changes whenever a call's steps may have, and GatesVersion whenever a gate is new or is lapsing.
+	// StepsVersion changes whenever a call's steps may have, and GatesVersion whenever there is news of a gate for other processes.
 	StepsVersion, GatesVersion int32
 
 	reported  []family

@@ -21,8 +21,8 @@ type Limit struct {
 	missedAt gate.Time // when the last success left it out
 	setAside int       // reports in a row that were set aside
 
-	// Some servers name a limit only when it is spent, or nearly. Once such a limit has
-	// refused a request, it is paced as a policy whenever it goes unmentioned.
+	// Refused says that the limit has refused a request. Some servers name a limit only when it is
+	// spent, or nearly. Once such a limit has refused one, it is paced as a policy whenever it goes unmentioned.
 	Refused bool
 
 	// Silent is how many successes in a row have left the limit out.
@@ -120,9 +120,13 @@ func (l *Limit) Miss(now gate.Time) (lapsed bool) {
 			l.policy.Drain(now)
 		}
 	}
-	// A window that is not stated was taken from one reset, which may have been a penalty's. So a new batch starts afresh.
-	const quotas, longestIdle = 100, 10 * time.Minute // of silence and of no calls, after which the limit has probably gone
-	idle := now.Sub(max(l.missedAt, l.meter.Resume()))
+	const quotas = 100 // of silence, after which the limit has probably gone
+	lapsed = float64(l.Silent) >= quotas*l.Stated.Quota
+	if l.meter != nil && l.Stated.Window == 0 {
+		// Its window was taken from one reset, which may have been a penalty's. So a new batch starts afresh.
+		const betweenBatches = 10 * time.Minute
+		lapsed = lapsed || now.Sub(max(l.missedAt, l.meter.Resume())) > max(2*l.meter.Period(), betweenBatches)
+	}
 	l.missedAt = now
-	return float64(l.Silent) >= quotas*l.Stated.Quota || l.Stated.Window == 0 && idle > max(2*l.meter.Period(), longestIdle)
+	return lapsed
 }

@@ -55,7 +55,7 @@ func (m *Meter) Tell(n *News, now gate.Moment) {
 		}
 		m.spent += n.Others
 		unanswered := min(n.Others, m.quota)
-		if s := &n.Latest; first && s.State != nil { // Others is then all that they have ever spent
+		if s := &n.Latest; first && s.State != nil && m.Counts() == 0 { // Others is then all that they have ever spent
 			unanswered = min(unanswered, max(s.Taken-s.Answered, 0))
 		}
 		m.owe(unanswered, n.Last.Add(flight))
