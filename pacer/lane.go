@@ -45,7 +45,7 @@ func (s *scope) arrive(t *Ticket, deadline time.Time, now gate.Time) {
 	}
 	w := &waiter{wake: make(chan struct{}, 1), wait: Wait{Scope: s.label, Reason: ReasonQueue}}
 	t.waiter = w
-	s.regroupCredit += regroupSteps
+	s.regrouping.Credit()
 	s.enqueue(t)
 	s.update(now)
 	s.pacer.dispatcher.run(now)
@@ -133,10 +133,6 @@ func (s *scope) move(t *Ticket, now gate.Time) bool {
 	s.enqueue(t)
 	return true
 }
-
-// regroupSteps is how many waiters each arrival and each reply pays for regrouping. That is
-// O(waiters), so it is amortised to keep the work for each request constant.
-const regroupSteps = 4
 
 // regroup moves every waiter that new knowledge has left in the wrong lane. Until it
 // is due, each waiter is still moved when its turn comes.

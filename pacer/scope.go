@@ -11,6 +11,7 @@ import (
 	"github.com/ratepace/ratepace/pacer/internal/declared"
 	"github.com/ratepace/ratepace/pacer/internal/fleet"
 	"github.com/ratepace/ratepace/pacer/internal/gate"
+	"github.com/ratepace/ratepace/pacer/internal/order"
 	"github.com/ratepace/ratepace/pacer/internal/reach"
 )
 
@@ -26,12 +27,10 @@ type scope struct {
 	member  *fleet.Member // nil without a Ledger
 	callers callers
 
-	users int       // tickets that are waiting or sent
-	sent  []*Ticket // those that await a reply, or keep a place until it has been read
-	lanes []*lane
-
-	misgrouped    bool // some waiters may be in the wrong lanes
-	regroupCredit int  // see regroupSteps
+	users      int       // tickets that are waiting or sent
+	sent       []*Ticket // those that await a reply, or keep a place until it has been read
+	lanes      []*lane
+	regrouping order.Amortiser // of moving waiters to the lanes where they belong
 
 	version, gates int32     // of reach, when the lanes and the sent tickets were last brought up to date
 	logged         time.Time // the end of the last pause that was logged
@@ -136,7 +135,7 @@ func (s *scope) leave(t *Ticket, now gate.Time) {
 // restIfIdle lets s be dropped, if it has no users.
 func (s *scope) restIfIdle(now gate.Time) {
 	if s.users == 0 {
-		s.misgrouped, s.regroupCredit = false, 0
+		s.regrouping = order.Amortiser{}
 		s.pacer.scopes.rest(s, now)
 	}
 }
@@ -184,13 +183,12 @@ func (s *scope) update(now gate.Time) {
 		}
 	}
 	if s.version != s.reach.StepsVersion {
-		s.version, s.misgrouped = s.reach.StepsVersion, true
+		s.version, s.regrouping.Needed = s.reach.StepsVersion, true
 		for _, l := range s.lanes {
 			s.pacer.dispatcher.ready(l)
 		}
 	}
-	if waiting := s.users - len(s.sent); len(s.lanes) > 0 && s.misgrouped && s.regroupCredit >= waiting {
-		s.misgrouped, s.regroupCredit = false, s.regroupCredit-waiting
+	if len(s.lanes) > 0 && s.regrouping.Due(s.users-len(s.sent)) {
 		s.regroup(now)
 	}
 }

@@ -162,7 +162,7 @@ func (t *Ticket) settle(o Outcome, r *Reading, now gate.Time) {
 		First: !t.shape.answered,
 	}
 	s.callers.answer(t, &a.Reply)
-	s.regroupCredit += regroupSteps
+	s.regrouping.Credit()
 	t.consequence = s.reach.Settle(a)
 	t.steps = a.Steps
 	if !t.shape.answered && (a.Served() || len(a.Limits) > 0 || a.Accepted() && !t.shape.probing()) {

@@ -115,3 +115,13 @@ func TestBefore(t *testing.T) {
 		t.Errorf("%d wait at priority 0, want 6", got)
 	}
 }
+
+func TestAnAmortiserWaitsUntilItIsPaidFor(t *testing.T) {
+	c, requests := Amortiser{Needed: true}, 0
+	for ; !c.Due(100); requests++ {
+		c.Credit()
+	}
+	if requests != 25 || c.Due(0) {
+		t.Errorf("a walk of 100 was due after %d requests, and again: %v; want 25, and once", requests, c.Due(0))
+	}
+}

@@ -267,7 +267,8 @@ func (m *Map) include(l *Limit, a *Answer, agree int) {
 // miss takes in an accepted call whose reply says nothing of a step's limit.
 func (m *Map) miss(a *Answer, s *Step) {
 	l := s.Limit
-	if l.Reported != nil && !s.Guessed && l.Reported.Overdrawn(a.At.Time) {
+	mayLapse := l.Reported != nil && !s.Guessed
+	if mayLapse && l.Reported.Overdrawn(a.At.Time) {
 		m.lapse(a, l) // the server accepted a call that the count had no room for
 		return
 	}
@@ -280,12 +281,14 @@ func (m *Map) miss(a *Answer, s *Step) {
 		s.spared = s.Guessed
 		m.StepsVersion++
 	}
-	if before := l.Gate(); l.Reported != nil && !s.Guessed && l.Reported.Miss(a.At.Time) {
+	switch before := l.Gate(); {
+	case !mayLapse:
+	case l.Reported.Miss(a.At.Time):
 		m.lapse(a, l)
-	} else if l.Gate() != before {
+	case l.Gate() != before:
 		a.charge(l)
 		m.noteGate(l)
-	} else if l.Reported != nil && !s.Guessed && !l.Reported.Unannounced() && l.Reported.Silent > 0 {
+	case !l.Reported.Unannounced() && l.Reported.Silent > 0:
 		m.GatesVersion++ // so that other processes hear that it is lapsing
 	}
 }
