@@ -59,7 +59,7 @@ func (p *Pacer) Budgets() []Budget {
 	c := census{pacer: p, now: p.clock.Now()}
 	for _, s := range p.scopes.byID {
 		c.count(s)
-		for l := range s.reach.All() {
+		for _, l := range s.reach.All() {
 			c.addLimit(s, l)
 		}
 		c.addCaps(s, s.reach.Ban.Until)
@@ -155,9 +155,7 @@ func (c *census) addRule(rule *declared.Count, pausedUntil gate.Time) {
 
 func (c *census) addCaps(s *scope, pausedUntil gate.Time) {
 	for _, g := range s.caps {
-		if _, ok := g.(gate.Describer); ok {
-			c.add(Budget{Scope: s.label}, g, pausedUntil, false)
-		}
+		c.add(Budget{Scope: s.label}, g, pausedUntil, false)
 	}
 }
 

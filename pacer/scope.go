@@ -173,15 +173,10 @@ func (s *scope) forget(now gate.Time) {
 // update brings the requests of s into line with what its reach has learned. Those in flight
 // are charged to the limits that they are now known to draw on, and the waiters are looked over.
 func (s *scope) update(now gate.Time) {
-	if s.gates != s.reach.GatesVersion {
-		s.gates = s.reach.GatesVersion
-		gates := s.reach.TakeNewGates()
-		for _, t := range s.sent {
-			if t.state == inFlight {
-				s.chargeLate(t, gates, now)
-			}
-		}
+	for _, l := range s.reach.NewGates {
+		s.chargeLate(l, now)
 	}
+	s.gates, s.reach.NewGates = s.reach.GatesVersion, nil
 	if s.version != s.reach.StepsVersion {
 		s.version, s.regrouping.Needed = s.reach.StepsVersion, true
 		for _, l := range s.lanes {
@@ -193,14 +188,13 @@ func (s *scope) update(now gate.Time) {
 	}
 }
 
-func (s *scope) chargeLate(t *Ticket, gates reach.NewGates, now gate.Time) {
-	var room [4]reach.Step
-	had := len(t.steps)
-	for _, step := range gates.AppendSteps(room[:0], &t.kind) {
-		if t.steps.At(step.Gate) == nil {
+// chargeLate charges a limit's new gate for the requests in flight that it may cover.
+func (s *scope) chargeLate(l *reach.Limit, now gate.Time) {
+	for _, t := range s.sent {
+		if step, ok := l.LateStep(&t.kind); ok && t.state == inFlight && t.steps.At(step.Gate) == nil {
 			step.Take(&t.demand, t.sentAt)
 			t.steps = append(t.steps, step)
+			s.reach.Send(t.steps[len(t.steps)-1:], now)
 		}
 	}
-	s.reach.Send(t.steps[had:], now)
 }

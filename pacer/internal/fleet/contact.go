@@ -51,7 +51,7 @@ func (x *exchange) addContact(now gate.Time) {
 		}
 	case c.toldGates != m.Reach.GatesVersion || now.Sub(c.toldAt) > keepAccounts/2: // it is renewed before it expires
 		notes := []note{}
-		for l := range m.Reach.All() {
+		for _, l := range m.Reach.All() {
 			if l.Reported != nil && (l.Model == "" || l.Model == r.Call.Model) {
 				notes, x.Keep = append(notes, noteOf(l, now, 0, r.Demand.RoundTrip)), max(x.Keep, l.BlockedUntil(now).Sub(now))
 			}

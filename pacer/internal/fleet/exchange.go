@@ -133,7 +133,7 @@ func (x *exchange) absorbPause(a *account, end gate.Time) {
 		a.pause.Extend(end)
 		return
 	}
-	for l := range m.All() {
+	for _, l := range m.All() {
 		if l.Learned != nil && l.Pause.Until.Sub(end).Abs() <= gate.ProbeGap {
 			return // the lessons have said which calls it covers
 		}

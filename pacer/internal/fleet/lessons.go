@@ -33,7 +33,7 @@ func (x *exchange) addLessons(now gate.Time) {
 }
 
 func (m *Member) hiddenLimits(now gate.Time) (notes []lessonNote) {
-	for l := range m.Reach.All() {
+	for _, l := range m.Reach.All() {
 		if l.Learned == nil || len(l.In) == 0 {
 			continue
 		}

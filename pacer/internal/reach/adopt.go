@@ -5,7 +5,6 @@ import (
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
 	"github.com/ratepace/ratepace/pacer/internal/learned"
-	"github.com/ratepace/ratepace/pacer/internal/reported"
 )
 
 // This file is for limits that were found elsewhere, as by another process.
@@ -15,22 +14,18 @@ import (
 func (m *Map) AdoptReported(stated gate.Limit, model string, counter uint64, now gate.Time) (l *Limit, added bool) {
 	m.PerModel = m.PerModel || model != "" || CountsTokens(stated)
 	if i := m.familyOf(&stated, model); i >= 0 {
-		if j := slices.IndexFunc(m.reported[i], func(l *Limit) bool { return l.Counter == counter }); j >= 0 {
-			return m.reported[i][j], false
+		if j := slices.IndexFunc(m.families[i], func(l *Limit) bool { return l.Counter == counter }); j >= 0 {
+			return m.families[i][j], false
 		}
-		m.reported[i][0].needsLookup = true
 	}
-	l = &Limit{Reported: new(reported.Limit), Within: Everything(), Model: model, Counter: counter, needsLookup: true}
-	if m.PerModel {
-		l.Within = l.Within.fix(&Kind{featureModel: hash(model)}, featureModel)
-	}
+	l = m.newCounter(model, counter)
 	l.Reported.Hear(&stated, false, now)
 	return m.add(l), true
 }
 
 // AdoptLearned returns the hidden limit that covers a kind of call, making one if none is known to.
 func (m *Map) AdoptLearned(k *Kind) *Limit {
-	l, certainty := m.learned.nearest(k)
+	l, certainty := m.hidden().nearest(k)
 	if certainty == Exempt || certainty == Guessed && len(l.In) > 0 {
 		l = m.add(&Limit{Learned: new(learned.Limit), Within: Everything()})
 	}

@@ -136,7 +136,7 @@ func (c *client) repeat(n int, call Call) (served int) {
 
 // covers lists what the limits say that they cover.
 func (c *client) covers() (all []string) {
-	for l := range c.All() {
+	for _, l := range c.All() {
 		if s := l.Covers(); s != "" {
 			all = append(all, s)
 		}

@@ -25,11 +25,10 @@ type Limit struct {
 	Model   string
 	Counter uint64
 
-	needsLookup bool          // a reply that names it may be of another counter, or it has been dropped
-	example     Call          // that it covers
-	used        gate.Tick     // when a reply last bore on it
-	narrowed    gate.Time     // when its coverage last started afresh
-	asked       time.Duration // the length of the last pause
+	example  Call          // that it covers
+	used     gate.Tick     // when a reply last bore on it
+	narrowed gate.Time     // when its coverage last started afresh
+	asked    time.Duration // the length of the last pause
 
 	// For the testing of guesses.
 	guessesInFlight int

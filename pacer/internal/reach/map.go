@@ -9,7 +9,6 @@ package reach
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
@@ -30,11 +29,11 @@ type Map struct {
 	// StepsVersion changes whenever a call's steps may have, and GatesVersion whenever there is news of a gate for other processes.
 	StepsVersion, GatesVersion int32
 
-	reported  []family
-	learned   family
+	// NewGates are the limits whose gates are newer than the requests in flight. The caller empties it.
+	NewGates []*Limit
+
+	families  []family  // the hidden limits, and then those that replies have named
 	unlimited []Pattern // calls whose first replies named no limit
-	newGates  NewGates
-	size      int
 	pruneAt   int
 	tests     testBudget
 }
@@ -42,7 +41,7 @@ type Map struct {
 // NewMap returns a Map that knows nothing. Its one limit stands for any that is
 // hidden, and watches every call so that a first refusal has something to go by.
 func NewMap() Map {
-	return Map{learned: family{{Learned: new(learned.Limit), Within: Everything()}}, size: 1}
+	return Map{families: []family{{{Learned: new(learned.Limit), Within: Everything()}}}}
 }
 
 // A Step is one gate on a request's way.
@@ -82,47 +81,37 @@ func (s *Step) Take(d *gate.Demand, at gate.Moment) {
 
 // AppendSteps appends a step for each limit that may cover a call.
 func (m *Map) AppendSteps(steps []Step, c Call, k *Kind) []Step {
-	for _, f := range m.reported {
-		steps = f.appendStep(steps, &c, k)
+	for _, f := range m.families {
+		if l, certainty := f.nearest(k); certainty != Exempt {
+			steps = append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed})
+			if certainty == Known && l.example.Method == "" { // another process taught it
+				l.setExample(&c)
+			}
+		}
 	}
-	steps = m.learned.appendStep(steps, &c, k)
 	if m.Ban.Until != 0 {
 		steps = append(steps, Step{Gate: &m.Ban})
 	}
 	return steps
 }
 
-func (f family) appendStep(steps []Step, c *Call, k *Kind) []Step {
-	l, certainty := f.nearest(k)
-	if certainty == Exempt {
-		return steps
-	}
-	if certainty == Known && l.example.Method == "" { // another process taught it
-		l.setExample(c)
-	}
-	return append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed})
-}
-
-// All yields every limit, the reported ones first.
-func (m *Map) All() iter.Seq[*Limit] {
-	return func(yield func(*Limit) bool) {
-		for _, f := range append(slices.Clip(m.reported), m.learned) {
-			for _, l := range f {
-				if !yield(l) {
-					return
-				}
-			}
-		}
-	}
-}
+// All returns every limit.
+func (m *Map) All() []*Limit { return slices.Concat(m.families...) }
 
 // Size is how many limits there are.
-func (m *Map) Size() int { return m.size }
+func (m *Map) Size() (n int) {
+	for _, f := range m.families {
+		n += len(f)
+	}
+	return n
+}
+
+func (m *Map) hidden() family { return m.families[0] }
 
 // BlockedUntil is the end of the longest pause or spent budget.
 func (m *Map) BlockedUntil(now gate.Time) gate.Time {
 	until := m.Ban.Until
-	for l := range m.All() {
+	for _, l := range m.All() {
 		until = max(until, l.BlockedUntil(now))
 	}
 	return until
@@ -130,18 +119,18 @@ func (m *Map) BlockedUntil(now gate.Time) gate.Time {
 
 // Forget drops all that m knows.
 func (m *Map) Forget() {
-	for l := range m.All() {
-		l.Pause, l.needsLookup = gate.Pause{}, true // requests may still be looking at it
+	for _, l := range m.All() {
+		l.Pause = gate.Pause{} // requests may still be looking at it
 	}
 	version, gates := m.StepsVersion, m.GatesVersion
 	*m = NewMap()
 	m.StepsVersion, m.GatesVersion = version, gates
-	m.noteGate(m.learned[0])
+	m.noteGate(m.hidden()[0])
 }
 
 // familyOf returns the index of the counters that go by a name, or -1.
 func (m *Map) familyOf(stated *gate.Limit, model string) int {
-	return slices.IndexFunc(m.reported, func(f family) bool { return f[0].is(stated, model) })
+	return slices.IndexFunc(m.families, func(f family) bool { return len(f) > 0 && f[0].is(stated, model) })
 }
 
 func (l *Limit) is(stated *gate.Limit, model string) bool {
@@ -150,56 +139,37 @@ func (l *Limit) is(stated *gate.Limit, model string) bool {
 
 // add adds a limit, which for a reported one must have been heard.
 func (m *Map) add(l *Limit) *Limit {
-	m.size++
 	m.noteGate(l)
 	m.CountsOtherUnits = m.CountsOtherUnits || l.Reported != nil && l.Reported.Stated.Unit != gate.UnitRequests
 	if l.Learned != nil {
-		m.learned = append(m.learned, l)
+		m.families[0] = append(m.families[0], l)
 	} else if i := m.familyOf(&l.Reported.Stated, l.Model); i >= 0 {
-		m.reported[i] = append(m.reported[i], l)
+		m.families[i] = append(m.families[i], l)
 	} else {
-		m.reported = append(m.reported, family{l})
+		m.families = append(m.families, family{l})
 	}
 	return l
 }
 
 // noteGate notes that l has a new gate.
 func (m *Map) noteGate(l *Limit) {
-	m.StepsVersion, m.GatesVersion, m.newGates = m.StepsVersion+1, m.GatesVersion+1, append(m.newGates, l)
+	m.StepsVersion, m.GatesVersion, m.NewGates = m.StepsVersion+1, m.GatesVersion+1, append(m.NewGates, l)
 }
 
-// NewGates are the limits whose gates are newer than the requests in flight.
-type NewGates []*Limit
-
-// TakeNewGates returns those that have appeared since it was last called.
-func (m *Map) TakeNewGates() (gates NewGates) {
-	gates, m.newGates = m.newGates, nil
-	return gates
-}
-
-// AppendSteps appends a step for each of them that may cover a call. A counter
+// LateStep returns a step at l for a call that is in flight, if l may cover it. A counter
 // that was split off for one kind of call is not guessed to cover another.
-func (gates NewGates) AppendSteps(steps []Step, k *Kind) []Step {
-	for _, l := range gates {
-		if _, certainty := (family{l}).nearest(k); certainty == Known || certainty == Guessed && l.Counter == 0 {
-			steps = append(steps, Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed})
-		}
-	}
-	return steps
+func (l *Limit) LateStep(k *Kind) (s Step, ok bool) {
+	_, certainty := family{l}.nearest(k)
+	return Step{Gate: l.Gate(), Limit: l, Guessed: certainty == Guessed}, certainty == Known || certainty == Guessed && l.Counter == 0
 }
 
 // remove drops the limits that match.
 func (m *Map) remove(match func(*Limit) bool) {
-	for l := range m.All() {
-		l.needsLookup = l.needsLookup || match(l) // so that requests in flight look for it afresh
+	for i, f := range m.families {
+		m.families[i] = slices.DeleteFunc(f, match)
 	}
-	m.learned = slices.DeleteFunc(m.learned, match)
-	m.size, m.StepsVersion = len(m.learned), m.StepsVersion+1
-	for i, f := range m.reported {
-		m.reported[i] = slices.DeleteFunc(f, match)
-		m.size += len(m.reported[i])
-	}
-	m.reported = slices.DeleteFunc(m.reported, func(f family) bool { return len(f) == 0 })
+	named := slices.DeleteFunc(m.families[1:], func(f family) bool { return len(f) == 0 })
+	m.families, m.StepsVersion = m.families[:1+len(named)], m.StepsVersion+1
 }
 
 // The limits that a Map keeps when it is pruned, and how many more if they are spent or paused.
@@ -210,7 +180,7 @@ const (
 
 // prune drops the limits that have gone longest unused, once there are many.
 func (m *Map) prune(now gate.Time) {
-	if m.size <= max(m.pruneAt, 2*keptLimits) {
+	if m.Size() <= max(m.pruneAt, 2*keptLimits) {
 		return
 	}
 	kept := map[*Limit]bool{}
@@ -218,11 +188,11 @@ func (m *Map) prune(now gate.Time) {
 	order := func(a, b *Limit) int {
 		return cmp.Or(cmp.Compare(min(a.Counter, 1), min(b.Counter, 1)), cmp.Compare(b.used, a.used))
 	}
-	for i, l := range slices.SortedFunc(m.All(), order) {
+	for i, l := range slices.SortedFunc(slices.Values(m.All()), order) {
 		if i < keptLimits || len(kept) < keptBlocked && l.BlockedUntil(now) > now {
 			kept[l] = true
 		}
 	}
 	m.remove(func(l *Limit) bool { return !kept[l] })
-	m.pruneAt = m.size + keptLimits
+	m.pruneAt = m.Size() + keptLimits
 }

@@ -162,7 +162,7 @@ func TestEndlessIDsTakeBoundedMemory(t *testing.T) {
 			c.call(get(fmt.Sprint("/accounts/", i/3, "/orders/", i)))
 		}
 		assert.Len(t, c.covers(), 1)
-		for l := range c.All() {
+		for _, l := range c.All() {
 			assert.LessOrEqual(t, max(len(l.In), len(l.Out)), maxPatterns)
 		}
 	})

@@ -154,18 +154,13 @@ func (m *Map) hear(a *Answer, stated *gate.Limit) (believed bool) {
 // named returns the known limit that a reply states, and the request's step at it. Either may be nil.
 func (m *Map) named(a *Answer, stated *gate.Limit) (*Limit, *Step) {
 	model := m.ModelOf(&a.Call)
-	for i := range a.Steps {
-		if s := &a.Steps[i]; s.Limit != nil && s.Limit.is(stated, model) && s.Gate == s.Limit.Gate() && !s.Limit.needsLookup {
-			return s.Limit, s // the usual case, which needs no search
-		}
-	}
 	i := m.familyOf(stated, model)
 	if i < 0 {
 		return nil, nil
 	}
-	l, _ := m.reported[i].nearest(a.Kind)
+	l, _ := m.families[i].nearest(a.Kind)
 	if l == nil { // the limit covers more than its dialect suggests
-		l = m.reported[i][0]
+		l = m.families[i][0]
 		l.Within.Wild |= l.Within.differs(a.Kind)
 	}
 	var step *Step
@@ -207,7 +202,7 @@ func (l *Limit) coversOthers(k *Kind) bool {
 // disown leaves l with only the calls that are not like k, now that k has a counter of its own.
 func (l *Limit) disown(k *Kind) {
 	l.In = slices.DeleteFunc(l.In, func(p Pattern) bool { return p.differs(k) == 0 })
-	l.needsLookup, l.testsPassed = true, l.testsPassed+1
+	l.testsPassed++
 }
 
 // counterID names the counter that k has apart from l, alike in every process. It leaves
@@ -226,11 +221,17 @@ func counterID(l *Limit, k *Kind) uint64 {
 	return h.Sum64()
 }
 
-func (m *Map) newReported(a *Answer, stated *gate.Limit, counter uint64) *Limit {
-	l := &Limit{Reported: new(reported.Limit), Within: Everything(), Model: m.ModelOf(&a.Call), Counter: counter, needsLookup: counter != 0}
+// newCounter returns a reported limit that nothing is known of, and that is yet to be added.
+func (m *Map) newCounter(model string, counter uint64) *Limit {
+	l := &Limit{Reported: new(reported.Limit), Within: Everything(), Model: model, Counter: counter}
 	if m.PerModel {
-		l.Within = l.Within.fix(a.Kind, featureModel)
+		l.Within = l.Within.fix(&Kind{featureModel: hash(model)}, featureModel)
 	}
+	return l
+}
+
+func (m *Map) newReported(a *Answer, stated *gate.Limit, counter uint64) *Limit {
+	l := m.newCounter(m.ModelOf(&a.Call), counter)
 	if stated.Narrow {
 		l.Within = l.Within.fix(a.Kind, firstSegment)
 	}
@@ -248,7 +249,7 @@ func (m *Map) newReported(a *Answer, stated *gate.Limit, counter uint64) *Limit 
 // excludeAnswered frees of a new limit the calls whose replies have named only other limits, or none.
 func (m *Map) excludeAnswered(l *Limit) {
 	answered := slices.Clone(m.unlimited)
-	for _, f := range m.reported {
+	for _, f := range m.families[1:] {
 		answered = append(answered, f[0].In...)
 	}
 	for _, p := range answered {
