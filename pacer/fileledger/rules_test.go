@@ -207,3 +207,72 @@ func TestPausesThatAreToldAtOnceAllReachANewProcess(t *testing.T) {
 		assert.Equal(t, 1, b.send(get("/imports"), 1, 0), "the other route's longer pause is not taken for its own")
 	})
 }
+
+func TestForgetDuringADrawGivesTheWholeRuleBack(t *testing.T) {
+	const lag = 10 * time.Millisecond
+	for _, after := range []time.Duration{lag / 2, 3 * lag / 2} { // during the scope's draw, and during the origin's
+		onOneFile(t, after.String(), func(t *testing.T, start func() *process) {
+			p, api := start(), &countedAPI{quota: 10, window: day}
+			p.lag = func(ledger.Exchange) time.Duration { return lag }
+			r := under(pacer.Rule{Quota: 10, Window: day, Shared: true})
+			require.Equal(t, 9, api.call(p, r, 9))
+
+			api.used = 0
+			first := make(chan int)
+			go func() { first <- api.call(p, r, 1) }()
+			time.Sleep(after)
+			p.Forget(r)
+			assert.Equal(t, 10, <-first+api.call(p, r, 15))
+		})
+	}
+}
+
+func TestRejoiningKeepsACountThatIsNewerThanTheLedgers(t *testing.T) {
+	onOneFile(t, "", func(t *testing.T, start func() *process) {
+		a, b, api := start(), start(), &countedAPI{quota: 100, window: time.Hour}
+		for range 10 {
+			api.call(a, under(), 1)
+			api.call(b, under(), 1)
+		}
+		api.used = 99 // by another program
+		api.call(b, under(), 1)
+
+		a.down.Store(true)
+		time.Sleep(time.Hour + 5*time.Second)
+		require.Equal(t, 2, api.call(a, under(), 2))
+		a.down.Store(false)
+		for range 15 {
+			time.Sleep(time.Second)
+			require.Equal(t, 1, api.call(a, under(), 1))
+		}
+	})
+}
+
+// A countedAPI has a window that a request opens, and says how much of it is left. It takes one call at a time.
+type countedAPI struct {
+	quota, used float64
+	window      time.Duration
+	end         time.Time
+}
+
+// call has p make n calls in turn, and returns how many were served.
+func (a *countedAPI) call(p *process, r pacer.Request, n int) (served int) {
+	for range n {
+		ticket, err := p.Admit(context.Background(), r)
+		if err != nil {
+			continue
+		}
+		time.Sleep(50 * time.Millisecond)
+		if time.Now().After(a.end) {
+			a.end, a.used = time.Now().Add(a.window), 0
+		}
+		refused := a.used >= a.quota
+		if !refused {
+			a.used, served = a.used+1, served+1
+		}
+		l := pacer.Limit{Quota: a.quota, Remaining: a.quota - a.used, HasRemaining: true, Reset: time.Until(a.end), HasReset: true}
+		ticket.Done(pacer.OutcomeServed, pacer.Reading{Refused: refused, Limits: []pacer.Limit{l}})
+		ticket.Release()
+	}
+	return served
+}

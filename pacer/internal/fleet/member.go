@@ -128,7 +128,13 @@ func (m *Member) Forget(now gate.Time) <-chan struct{} {
 	return m.inTurn(&errand{forget: x}, now)
 }
 
-func (m *Member) clear() { m.accounts, m.contacts, m.lessons = nil, nil, lessons{} }
+// clear drops all that m knows, and the errands that would teach it that again.
+func (m *Member) clear() {
+	for _, e := range m.waiting {
+		close(e.done)
+	}
+	m.accounts, m.contacts, m.lessons, m.waiting = nil, nil, lessons{}, nil
+}
 
 func (m *Member) inTurn(e *errand, now gate.Time) <-chan struct{} {
 	e.done = make(chan struct{})
