@@ -98,7 +98,7 @@ func (s *scope) admit(t *Ticket, now gate.Time) (h hold, next gate.Time) {
 	}
 	next = h.Until
 	if sharing || t.booked() {
-		h, next = s.consult(t, &v, h, now)
+		h, next = s.consult(t, h, now)
 	}
 	if t.state == queued && next <= now {
 		s.grant(t, now)

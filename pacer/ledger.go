@@ -28,10 +28,6 @@ const (
 	// staleSlot is how long after its slot a booking may still be used. The other
 	// processes take a request to have been sent at its slot.
 	staleSlot = 250 * time.Millisecond
-
-	// maxLateDraws is how often a request at its last call asks the ledger: to learn
-	// its limits, to join their accounts, and to draw on its scope's and its origin's.
-	maxLateDraws = 5
 )
 
 // newMember returns the member for a scope, or if that is nil, for an origin's shared rules.
@@ -86,21 +82,16 @@ func (t *Ticket) addPolling(v *verdict, now gate.Time) {
 	}
 	poller := &t.waiter.lane.poller
 	if v[gate.Firm].Until > now {
-		poller.Stop()
+		poller.Wait = 0 // the lane has something else to wait for
 	}
-	switch {
-	case t.waiter.lateDraws >= maxLateDraws && !poller.Denied():
-		v.add(gate.Pending, gate.Hold{Until: gate.Never, Reason: ReasonEmpty}, nil, false)
-	case poller.Short:
-		v.add(gate.Pending, poller.Next, nil, false)
-	default:
-		v.add(gate.Guess, poller.Next, nil, false)
+	for f, h := range poller.Verdict {
+		v.add(gate.Firmness(f), h, nil, false)
 	}
 }
 
 // consult gets the fleet's word on t, which its own process holds for h. It returns
 // what holds t and when to look again; if that is not after now, t may go.
-func (s *scope) consult(t *Ticket, v *verdict, h hold, now gate.Time) (_ hold, next gate.Time) {
+func (s *scope) consult(t *Ticket, h hold, now gate.Time) (_ hold, next gate.Time) {
 	w := t.waiter
 	if w == nil {
 		return h, gate.Never // it must queue while the ledger is asked
@@ -115,16 +106,14 @@ func (s *scope) consult(t *Ticket, v *verdict, h hold, now gate.Time) (_ hold, n
 		return h, h.Until
 	}
 
-	poller := &w.lane.poller
-	_, pooled := h.gate.(gate.Quota)
-	switch held := h.Until > now; {
-	case !held && poller.Denied() && len(t.rules) == 0 && (poller.Next.Until > now || w.lateDraws >= maxLateDraws):
-		return h, now // another process's probe is no reason to fail a call
-	case !held:
-	case !pooled || h.Reason != ReasonProbe || !poller.Polling() || v[gate.Firm].Until > now:
-		return h, h.Until
-	case poller.Next.Until > now: // the probe may be another process's, whose answer only the ledger can give
-		return h, min(h.Until, poller.Next.Until)
+	if poller := &w.lane.poller; h.Until > now {
+		// A probe that holds t may be another process's, whose answer only the ledger can give.
+		if _, pooled := h.gate.(gate.Quota); !pooled || h.Reason != ReasonProbe || poller.Wait == 0 {
+			return h, h.Until
+		}
+		if poll := poller.Longest().Until; poll > now {
+			return h, min(h.Until, poll)
+		}
 	}
 	m := s.members(&t.req)[w.bookings]
 	if m.Began() == 0 && m.Sharing(now) {
@@ -161,9 +150,6 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	r.Patience, r.Admitted = max(latest.Sub(now), 0), admitted
 	if t.req.shares() && (bookings == 0 || slices.ContainsFunc(t.req.Rules, func(r Rule) bool { return !r.Shared })) {
 		r.Patience = 0 // a later slot from its scope or its origin would leave the other's booking too early
-	}
-	if last, _ := t.terms.LastCall(); last <= now {
-		w.lateDraws++
 	}
 	w.heldSince = 0 // if it is denied, others have been testing the guess that held it
 	wanted := func() bool { return t.state == queued && w.lane == l && w.bookings == bookings }
@@ -227,12 +213,33 @@ func (s *scope) isNews(t *Ticket, o Outcome, refused bool, now gate.Time) bool {
 		(refused || givenBack || mayBeLast || awaited || s.gates != s.reach.GatesVersion || s.member.Surprised(t.steps))
 }
 
-// report tells the ledger where t's gates stand. The channels are closed once it has heard.
-func (s *scope) report(t *Ticket, now gate.Time) (heard []<-chan struct{}) {
-	for _, m := range s.members(&t.req) {
-		heard = append(heard, m.Report(t.fleetRequest(), now))
+// A report is word that is on its way to the ledger. The zero report is none.
+type report struct {
+	heard    []<-chan struct{} // each is closed once the ledger has heard one member
+	patience time.Duration     // how long that is worth waiting for
+}
+
+func (r *report) await(ctx context.Context) {
+	if len(r.heard) == 0 {
+		return
 	}
-	return heard
+	ctx, cancel := context.WithTimeout(ctx, r.patience)
+	defer cancel()
+	for _, c := range r.heard {
+		select {
+		case <-c:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// report tells the ledger where t's gates stand.
+func (s *scope) report(t *Ticket, now gate.Time) report {
+	r := report{patience: min(reportPatience, t.terms.Deadline.Sub(now)/2)}
+	for _, m := range s.members(&t.req) {
+		r.heard = append(r.heard, m.Report(t.fleetRequest(), now))
+	}
+	return r
 }
 
 // refresh looks for news now and then while t is held until a far time.
@@ -266,10 +273,10 @@ func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 		p.mu.Lock()
 		s, t := p.use(r), p.suppose(r)
 		now := t.terms.Asked
-		heard := s.report(t, now)
-		gates := s.reach.GatesVersion
+		news, gates := s.report(t, now), s.reach.GatesVersion
 		p.mu.Unlock()
-		awaitLedger(ctx, reportPatience/2, heard)
+		news.patience /= 2 // for each round
+		news.await(ctx)
 
 		p.mu.Lock()
 		learned := s.reach.GatesVersion != gates
@@ -277,21 +284,6 @@ func (p *Pacer) catchUp(ctx context.Context, r *Request) {
 		p.mu.Unlock()
 		if !learned {
 			return
-		}
-	}
-}
-
-// awaitLedger waits so long at most for all the channels to be closed.
-func awaitLedger(ctx context.Context, patience time.Duration, heard []<-chan struct{}) {
-	if len(heard) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for _, c := range heard {
-		select {
-		case <-c:
-		case <-ctx.Done():
 		}
 	}
 }

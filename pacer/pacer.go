@@ -216,14 +216,14 @@ func (p *Pacer) Forget(r Request) {
 	if r.shares() {
 		p.forgetRules(r.Origin)
 	}
-	var heard []<-chan struct{}
+	news := report{patience: reportPatience}
 	for _, m := range s.members(&r) {
-		heard = append(heard, m.Forget(now))
+		news.heard = append(news.heard, m.Forget(now))
 	}
 	p.dispatcher.run(now)
 	s.restIfIdle(now)
 	p.mu.Unlock()
-	awaitLedger(context.Background(), reportPatience, heard)
+	news.await(context.Background())
 }
 
 // forgetRules gives an owner's rules their whole quotas back.

@@ -109,24 +109,18 @@ const (
 // of the reply matters too, as under a cap on requests in flight: call
 // [Ticket.Release] when the reply has been read.
 func (t *Ticket) Done(o Outcome, r Reading) (held bool) {
-	held, heard, patience := t.done(o, &r)
-	awaitLedger(context.Background(), patience, heard)
-	return held
-}
-
-// done is the part of Done that needs the lock. If the ledger is being told of the
-// reply, heard is closed when it has been, and is worth waiting so long for.
-func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard []<-chan struct{}, patience time.Duration) {
+	var news report
+	defer news.await(context.Background()) // once the lock has been let go
 	p := t.pacer
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t.state != inFlight {
-		return false, nil, 0
+		return false
 	}
 	s, now := t.scope, p.clock.Now()
-	t.settle(o, r, now)
+	t.settle(o, &r, now)
 	if s.isNews(t, o, r.Refused, now) {
-		heard = s.report(t, now)
+		news = s.report(t, now)
 	}
 
 	t.state = holding
@@ -141,12 +135,7 @@ func (t *Ticket) done(o Outcome, r *Reading) (held bool, heard []<-chan struct{}
 		}
 	}
 	t.dispatch(now)
-	return t.state != settled, heard, t.reportPatience(now)
-}
-
-// reportPatience is how long t's caller waits for the ledger to hear of its reply.
-func (t *Ticket) reportPatience(now gate.Time) time.Duration {
-	return min(reportPatience, t.terms.Deadline.Sub(now)/2)
+	return t.state != settled
 }
 
 // settle applies the end of t's attempt to the gates that it passed, and to any
@@ -218,16 +207,12 @@ func (t *Ticket) dispatch(now gate.Time) {
 // unit. Call it between a [Ticket.Done] that reported true and [Ticket.Release];
 // at any other time it does nothing.
 func (t *Ticket) Used(used map[string]float64) {
-	heard, patience := t.used(used)
-	awaitLedger(context.Background(), patience, heard)
-}
-
-// used is the part of Used that needs the lock, and returns what [Ticket.done] does.
-func (t *Ticket) used(used map[string]float64) (heard []<-chan struct{}, patience time.Duration) {
+	var news report
+	defer news.await(context.Background()) // once the lock has been let go
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
 	if t.state != holding && t.state != answered {
-		return nil, 0
+		return
 	}
 	now, corrected := t.pacer.clock.Now(), false
 	for i := range t.steps {
@@ -238,10 +223,9 @@ func (t *Ticket) used(used map[string]float64) (heard []<-chan struct{}, patienc
 	}
 	// No reply could tell another process what a rule was charged. If calls are waiting, the next draw does.
 	if corrected && len(t.scope.lanes) == 0 {
-		heard = t.scope.report(t, now)
+		news = t.scope.report(t, now)
 	}
 	t.dispatch(now)
-	return heard, t.reportPatience(now)
 }
 
 // Release ends the ticket. If it comes before [Ticket.Done], the request got no

@@ -15,10 +15,9 @@ type waiter struct {
 	heldSince, heldUntil gate.Time
 
 	// Its dealings with the ledger.
-	slot      gate.Time // the earliest that the bookings so far allow
-	bookings  int       // one for each of the members that it needs
-	probe     bool      // other processes await its reply
-	lateDraws int       // made at its last call
+	slot     gate.Time // the earliest that the bookings so far allow
+	bookings int       // one for each of the members that it needs
+	probe    bool      // other processes await its reply
 
 	wake      chan struct{}
 	wait      Wait

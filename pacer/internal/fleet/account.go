@@ -42,12 +42,10 @@ type pool interface {
 	gate.Describer
 	Period() time.Duration
 	Book(d *gate.Demand, now gate.Moment, slot gate.Time) gate.Charge
+	Terms(d *gate.Demand, now gate.Time) reported.Terms
 
 	// offer adds to e what this process knows of the quota, and returns what it takes to be left.
 	offer(a *account, e *ledger.Entry, now gate.Time) (left float64)
-
-	// terms returns those on which d may draw on the quota.
-	terms(d *gate.Demand, now gate.Time) reported.Terms
 
 	// absorb brings the gate into line with what all the processes have spent.
 	absorb(a *account, n *news)
@@ -129,7 +127,7 @@ const fairGap = 5 * time.Millisecond
 
 // draw adds to e a request for r's slot.
 func (a *account) draw(e *ledger.Entry, r *Request, now gate.Time) {
-	t := a.pool.terms(&r.Demand, now)
+	t := a.pool.Terms(&r.Demand, now)
 	e.Cost, e.Need, e.Probe = t.Cost, t.Need, r.Admitted
 	if _, counts := a.pool.(*meterPool); !counts {
 		e.Label.Reset = a.pool.Period()

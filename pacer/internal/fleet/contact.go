@@ -45,7 +45,7 @@ func (x *exchange) addContact(now gate.Time) {
 	e := ledger.Entry{Account: c.id, Seen: c.probes}
 	switch {
 	case r.Unanswered:
-		x.probes = x.Draw && c.noteID == 0 && !r.Demand.RoundTrip.Known()
+		x.probes = x.Draw && !r.hurried && c.noteID == 0 && !r.Demand.RoundTrip.Known()
 		if x.probes {
 			e.Cost, e.Need, e.Probe = 1, 1, now.Sub(c.last) >= gate.ProbeGap
 		}

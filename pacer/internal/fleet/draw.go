@@ -32,27 +32,18 @@ type Booking struct {
 
 // A Poller times the draws of one queue after some have been denied.
 type Poller struct {
-	// Next keeps the queue from drawing again. It binds if Short says that the fleet
-	// has spent the quota, and not if another process is only probing.
-	Next  gate.Hold
-	Short bool
+	// Verdict keeps the queue from drawing again. It binds if the fleet has spent
+	// the quota, and not if another process is only probing.
+	gate.Verdict
 
-	wait time.Duration // after the last denial; 0 once a draw is granted
+	Wait time.Duration // after the last denial; 0 unless the queue is waiting for news that only the ledger can give
 	debt int           // exchanges made beyond two for each slot
 }
-
-// Denied reports whether the last draw was denied for no reason but another process's first probe.
-func (p *Poller) Denied() bool { return p.wait > 0 && !p.Short }
-
-// Polling reports whether the queue is waiting for news that only the ledger can give.
-func (p *Poller) Polling() bool { return p.wait > 0 }
-
-// Stop ends the polling, when the queue has something else to wait for.
-func (p *Poller) Stop() { p.wait, p.Short = 0, false }
 
 // Draw asks for r's slot. No exchange may be under way. If the slot is granted and
 // is still wanted, it is passed to book.
 func (m *Member) Draw(r Request, p *Poller, now gate.Time, wanted func() bool, book func(Booking)) {
+	r.hurried = p.Longest().Until > now
 	x := m.prepare(&r, true, now)
 	m.send(x, nil, func(st ledger.Statement, now gate.Time) {
 		wanted, version := wanted(), m.version()
@@ -90,17 +81,20 @@ func (p *Poller) backOff(x *exchange, rerouted bool, now gate.Time) {
 		return // a pause denied it, and the process's own gates now know of that
 	}
 	roundTrip := x.request.Demand.RoundTrip
-	p.wait = min(max(2*p.wait, firstPoll+roundTrip.Usual()*5/4), maxPoll)
-	wait := p.wait
+	p.Wait = min(max(2*p.Wait, firstPoll+roundTrip.Usual()*5/4), maxPoll)
+	wait, firmness := p.Wait, gate.Guess
 	if !roundTrip.Known() {
 		wait *= 4 // with no round trip to go by, err on the slow side
 	}
-	p.Next, p.Short = gate.Hold{Until: now.Add(wait), Reason: gate.ReasonProbe}, short
+	if short {
+		firmness = gate.Pending
+	}
+	p.Verdict = gate.HoldUntil(firmness, now.Add(wait), gate.ReasonProbe)
 	if short && p.debt > maxDebt {
 		// Quota refills a few units at a time, and every process is polling for them. Leave them to the others for a while.
 		rest := min(period/2, longestRest)
-		p.Next = gate.Hold{Until: now.Add(rest/2 + time.Duration(x.member.Link.Random.Int64N(int64(rest/2)+1))), Reason: gate.ReasonSpacing}
-		p.Stop()
+		p.Add(gate.Guess, now.Add(rest/2+time.Duration(x.member.Link.Random.Int64N(int64(rest/2)+1))), gate.ReasonSpacing)
+		p.Wait = 0
 	}
 }
 

@@ -61,6 +61,7 @@ type Request struct {
 	Patience time.Duration // how far ahead its slot may be
 	Admitted bool          // nothing in this process holds it back
 	Urgent   bool
+	hurried  bool // it can wait no longer for another process's first probe
 }
 
 // An errand is an exchange that awaits its turn: a report on a request, or else the word to forget.

@@ -31,8 +31,6 @@ func (p *meterPool) offer(a *account, e *ledger.Entry, now gate.Time) float64 {
 	return left
 }
 
-func (p *meterPool) terms(d *gate.Demand, now gate.Time) reported.Terms { return p.Terms(d, now) }
-
 func (p *meterPool) absorb(a *account, n *news) {
 	now := n.now.Time
 	if !a.shared(now) && !n.Lowered && n.note == nil && n.Others <= gate.Epsilon && (p.Counts() > 0 || !n.first) {
@@ -94,7 +92,7 @@ func (p *quotaPool) offer(a *account, e *ledger.Entry, now gate.Time) float64 {
 	return left
 }
 
-func (p *quotaPool) terms(d *gate.Demand, now gate.Time) (t reported.Terms) {
+func (p *quotaPool) Terms(d *gate.Demand, now gate.Time) (t reported.Terms) {
 	t.Cost, t.Need = p.Cost(d)
 	t.Gap = p.Gap(d, now)
 	return t
