@@ -31,6 +31,9 @@ type Case struct {
 	// Timeout is that of the caller's [http.Client]. Zero means none.
 	Timeout time.Duration
 
+	// Programs is how many clients take turns at the calls, on one key and unknown to each other. Zero means one.
+	Programs int
+
 	// Traced records the client's waits, for [Outcome.Trace].
 	Traced bool
 }
@@ -100,9 +103,9 @@ func (c Case) Run(t *testing.T, client Client, seed uint64) (o Outcome) {
 		if c.Traced {
 			c.Setup.OnWait = trace.onWait
 		}
-		send := client(server, c.Setup).RoundTrip
+		send := c.programs(client, server)
 		if c.Timeout > 0 {
-			send = (&http.Client{Transport: roundTripFunc(send), Timeout: c.Timeout}).Do
+			send = (&http.Client{Transport: send, Timeout: c.Timeout}).Do
 		}
 
 		// A client could see a deadline, and would then act on it.
@@ -128,6 +131,18 @@ func (c Case) Run(t *testing.T, client Client, seed uint64) (o Outcome) {
 		o.Events = server.Events()
 	})
 	return o
+}
+
+// programs returns a function that sends each call through the client whose turn it is.
+func (c Case) programs(client Client, server *Server) roundTripFunc {
+	clients := make([]http.RoundTripper, max(c.Programs, 1))
+	for i := range clients {
+		clients[i] = client(server, c.Setup)
+	}
+	return func(req *http.Request) (*http.Response, error) {
+		call := req.Context().Value(callKey{}).(*Call)
+		return clients[call.Number%len(clients)].RoundTrip(req)
+	}
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)

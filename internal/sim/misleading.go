@@ -72,5 +72,12 @@ func Misleading() []Row {
 			Load: Pool{Jobs: 300, Rest: 200 * ms},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.01)} },
+	}, {
+		Name: "four programs with large queries leave each other room",
+		Case: Case{
+			API:  API{Limits: tokenBucket(1000, 20*s), Dialect: ShopifyGraphQL, Work: 300 * ms},
+			Load: Pool{Job: Query(200, 180), Jobs: 300, Workers: 16}, Programs: 4,
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.08)} },
 	}}
 }

@@ -233,6 +233,10 @@ func limit(kind Kind, quota int, window time.Duration) []Limit {
 	return []Limit{{Kind: kind, Quota: quota, Window: window}}
 }
 
+func tokenBucket(quota int, window time.Duration) []Limit {
+	return []Limit{{Kind: Bucket, Quota: quota, Window: window, Tokens: true}}
+}
+
 // variants marks rows as repeats of others.
 func variants(rows ...Row) []Row {
 	for i := range rows {

@@ -22,8 +22,8 @@ type price struct {
 	stated          bool // replies state each request's cost, and it is not always 1
 	byUsage         bool // the count has shown that the API charges what is used, not what is asked for
 
-	// A stated cost is not always what admission takes: an API may hold a deposit while a request runs, or
-	// charge more after its reply. After a refusal, so many more costs are kept in hand for each request in flight.
+	// Room for a stated cost is not always enough: other programs on the key may be about to spend
+	// as much. After a refusal, so many more costs are kept in hand for each request in flight.
 	deposit float64
 
 	weights []shapeCost // of requests that are counted as several
