@@ -24,5 +24,12 @@ func Uneven() []Row {
 			Load: Pool{Job: Job{Deadline: 10 * s}, Jobs: 100, Workers: 16},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noRefusal(tr.Outcome), abandoned(tr.Outcome, 0.06)} },
+	}, {
+		Name: "calls that use little of their max_tokens are soon charged for what they use", Hurries: true,
+		Case: Case{
+			API:  API{Limits: tokenBucket(30_000, time.Minute), Dialect: OpenAI, Work: 2 * s, MaxWork: 6 * s, Troubles: []Trouble{Usage(false)}},
+			Load: Pool{Job: Chat(4096, 300, false), Jobs: 100, Workers: 32},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 33*s)} },
 	}}
 }
