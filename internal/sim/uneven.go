@@ -10,6 +10,7 @@ func Uneven() []Row {
 			r.weight = 100
 		}
 	})
+	asked := before(func(r *arrival) { r.Tokens = 4100 })
 	return []Row{{
 		Name: "one route counts as a hundred calls", Hurries: true,
 		Case: Case{
@@ -31,5 +32,12 @@ func Uneven() []Row {
 			Load: Pool{Job: Chat(4096, 300, false), Jobs: 100, Workers: 32},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 33*s)} },
+	}, {
+		Name: "usage is ignored where the API charges for max_tokens",
+		Case: Case{
+			API:  API{Limits: tokenBucket(30_000, time.Minute), Dialect: OpenAI, Work: 2 * s, MaxWork: 6 * s, Troubles: []Trouble{asked, Usage(false)}},
+			Load: Pool{Job: Chat(4096, 200, false), Jobs: 200, Workers: 32},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.02)} },
 	}}
 }
