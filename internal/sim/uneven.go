@@ -11,6 +11,11 @@ func Uneven() []Row {
 		}
 	})
 	asked := before(func(r *arrival) { r.Tokens = 4100 })
+	grows := before(func(r *arrival) {
+		if r.number > 20 {
+			r.weight = 7
+		}
+	})
 	return []Row{{
 		Name: "one route counts as a hundred calls", Hurries: true,
 		Case: Case{
@@ -39,5 +44,12 @@ func Uneven() []Row {
 			Load: Pool{Job: Chat(4096, 200, false), Jobs: 200, Workers: 32},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.02)} },
+	}, {
+		Name: "a route comes to cost more, as its pages grow",
+		Case: Case{
+			API:  API{Limits: limit(First, 100, 10*s), Dialect: ThreeFields, Troubles: []Trouble{grows}},
+			Load: Pool{Job: get("/items"), Jobs: 520, Workers: 8},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 420*s)} },
 	}}
 }
