@@ -79,5 +79,9 @@ func Misleading() []Row {
 			Load: Pool{Job: Query(200, 180), Jobs: 300, Workers: 16}, Programs: 4,
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.08)} },
+	}, {
+		Name: "a bucket is recognised though a refusal overtakes the first replies", Hurries: true,
+		Case: Case{API: API{Limits: limit(Bucket, 10, time.Minute), Work: 8 * s, MaxWork: 10 * s}, Load: AtOnce(12, Job{})},
+		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 45*s)} },
 	}}
 }
