@@ -281,3 +281,16 @@ func BusyChannels(channels, jobsEach int) Case {
 	}
 	return Case{API: API{Limits: limit(First, 5, 5*time.Second), Dialect: Discord, Troubles: []Trouble{PerCounter()}}, Load: load}
 }
+
+// SecondCounter has a batch that fits its counter, whose name another route's counter already has.
+func SecondCounter() Row {
+	orders := Pool{Job: get("/orders/{n}").counted("orders"), Jobs: 30, Workers: 4}
+	users := Pool{Job: get("/users/{n}").counted("users"), Jobs: 55, Workers: 16}
+	return Row{
+		Case: Case{
+			API:  API{Limits: limit(First, 60, time.Minute), Troubles: []Trouble{PerCounter()}},
+			Load: Together{orders, InTurn{Idle(3 * time.Second), users}},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 15*time.Second)} },
+	}
+}

@@ -81,6 +81,11 @@ func TestReachInAFleet(t *testing.T) {
 	}
 }
 
+// Processes that find a counter by different items must keep it in one account.
+func TestAFleetSharesASecondCounter(t *testing.T) {
+	checkRow(t, sim.SecondCounter(), fleet(t, pacer.Balanced, 3, time.Millisecond))
+}
+
 // Refusals that come back together must not each wait their turn at the ledger.
 func TestABurstOfRefusals(t *testing.T) {
 	for _, c := range []struct {
