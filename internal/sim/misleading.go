@@ -83,5 +83,9 @@ func Misleading() []Row {
 		Name: "a bucket is recognised though a refusal overtakes the first replies", Hurries: true,
 		Case: Case{API: API{Limits: limit(Bucket, 10, time.Minute), Work: 8 * s, MaxWork: 10 * s}, Load: AtOnce(12, Job{})},
 		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Outcome, 45*s)} },
+	}, {
+		Name: "eight programs that start together do not use up their tries on a short window",
+		Case: Case{API: API{Limits: limit(Clock, 1, s)}, Load: Stream{Burst: 12, Every: time.Minute, For: 10 * time.Minute}, Programs: 8},
+		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome)} },
 	}}
 }
