@@ -87,5 +87,12 @@ func Misleading() []Row {
 		Name: "eight programs that start together do not use up their tries on a short window",
 		Case: Case{API: API{Limits: limit(Clock, 1, s)}, Load: Stream{Burst: 12, Every: time.Minute, For: 10 * time.Minute}, Programs: 8},
 		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome)} },
+	}, {
+		Name: "a quota that is cut amid stray refusals is not taken for more of them",
+		Case: Case{
+			API:  API{Limits: limit(Clock, 100, s), Dialect: RetryAfterOnly, Troubles: []Trouble{Noise(0.1, Period{}), NewQuota(30*s, 2)}},
+			Load: Pool{Jobs: 400, Workers: 32, Rest: 4 * s},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.5)} },
 	}}
 }
