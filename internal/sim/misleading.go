@@ -94,5 +94,9 @@ func Misleading() []Row {
 			Load: Pool{Jobs: 400, Workers: 32, Rest: 4 * s},
 		},
 		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.5)} },
+	}, {
+		Name: "a history that misleads on a short sliding window is given a rest",
+		Case: Case{API: API{Limits: limit(Sliding, 1, s)}, Load: Pool{Jobs: 300, Workers: 8}},
+		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.25)} },
 	}}
 }
