@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,6 +19,15 @@ func TestRules(t *testing.T)      { checkRows(t, sim.Rules()) }
 func TestBrief(t *testing.T)      { checkRows(t, sim.Brief()) }
 func TestUneven(t *testing.T)     { checkRows(t, sim.Uneven()) }
 func TestMisleading(t *testing.T) { checkRows(t, sim.Misleading()) }
+
+// An order that sleeps through the opening of each window runs out of tries. That
+// would happen in about one run in ten, so one seed does not show it.
+func TestOwnBackoffEndsWhenTheLimitReopens(t *testing.T) {
+	rows := sim.Reach()
+	row := rows[slices.IndexFunc(rows, func(r sim.Row) bool { return r.Name == "own backoff" })]
+	sim.FixJitter(t, 0)
+	assert.Zero(t, row.Score(t, simclient.Paced(pacer.Balanced), sim.Seeds).Failures, "failed jobs")
+}
 
 // checkRows holds each strategy to the bar of each row that is meant for it.
 func checkRows(t *testing.T, rows []sim.Row) {
