@@ -109,6 +109,8 @@ func TestMixtures(t *testing.T) {
 		{Name: "no reset, a short log", Batch: on(sim.Rolling, 12, 10*s, sim.NoReset, 1500), MinSpeed: 0.75},
 		{Name: "no reset, a short sliding window", Batch: on(sim.Sliding, 40, 30*s, sim.NoReset, 1500), MinSpeed: 0.9},
 		{Name: "no reset, two a second", Batch: on(sim.Bucket, 2, s, sim.NoReset, 1500), MinSpeed: 0.65},
+		{Name: "no reset, a window of two a second", Batch: on(sim.First, 2, s, sim.NoReset, 300), MinSpeed: 0.75},
+		{Name: "no reset, a window of four in 2 s", Batch: on(sim.First, 4, 2*s, sim.NoReset, 300), MinSpeed: 0.8},
 		{Name: "Shopify", Batch: on(sim.Bucket, 40, 20*s, sim.Shopify, 600), MinSpeed: 0.95},
 		{Name: "Shopify, slow leak", Batch: on(sim.Bucket, 10, minute, sim.Shopify, 300), MaxRefusalRate: 0.01, MinSpeed: 0.85},
 		{Name: "Anthropic", Batch: llm(sim.Anthropic, 4), MinSpeed: 0.9},

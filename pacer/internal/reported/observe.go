@@ -172,8 +172,7 @@ func (m *Meter) Refused(c *gate.Charge, named gate.Time) (timed bool) {
 		m.reset.lastEarly = max(m.reset.lastEarly, named.Add(-precision(&m.stated)))
 	}
 	if u, ok := m.model.(*untimed); ok {
-		until := u.refused(m.heard.Time, named)
-		m.reset.resume, m.reset.latest = until, until
+		u.length = max(u.length, named.Sub(u.oldest))
 		m.setModel(u)
 	}
 	return named != 0 || m.stated.Reset > 0 && m.stated.Remaining < c.Amount && m.outlook.rate == 0

@@ -1,6 +1,7 @@
 package reported
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -260,7 +261,7 @@ func (m *Meter) Restore(s *Told, now gate.Moment) {
 	switch c := &m.classifier; {
 	case !s.Limit.HasReset:
 		if opens {
-			m.model = &untimed{length: s.Longest, whole: interval{late: s.At}}
+			m.model = &untimed{length: s.Longest, oldest: resume.Add(-cmp.Or(s.Longest, presumedWindow))}
 		}
 	case s.Kind < m.outlook.kind():
 	case s.Kind == ModelBucket && !c.bucketRuledOut && c.bucketSetbacks.count == 0:

@@ -28,8 +28,7 @@ type outlook struct {
 	resetMeansFull bool // the reset is when the quota is whole, and moves with the count
 
 	// The rest is for replies that give no reset.
-	horizon      time.Duration // in which a spent count is taken to have something again
-	waitFirmness gate.Firmness // of a wait for that, unless the window is stated
+	waitFirmness gate.Firmness // of a wait for a spent count to come back, unless the window is stated
 	unmeasured   bool          // nothing has shown how long the window is
 	tail         float64       // requests to spread at least, so that the count is seen to return
 	longestGap   time.Duration // between those; zero for the usual bound

@@ -117,7 +117,7 @@ func (w *window) place(c *gate.Charge, r *gate.Reply) observation {
 	}
 	o.spentSoFar, o.lacks, o.whole = c.Serial, w.quota-l.Remaining, !r.Refused && l.Remaining+c.Amount == w.quota
 	o.misled = o.refused && o.covered && w.outlook.rate > 0
-	o.end = resetInterval(l, o.sent, o.now, cmp.Or(l.Window, w.outlook.horizon, presumedWindow))
+	o.end = resetInterval(l, o.sent, o.now, cmp.Or(l.Window, w.Period()))
 	if o.first {
 		return o
 	}
