@@ -98,5 +98,23 @@ func Misleading() []Row {
 		Name: "a history that misleads on a short sliding window is given a rest",
 		Case: Case{API: API{Limits: limit(Sliding, 1, s)}, Load: Pool{Jobs: 300, Workers: 8}},
 		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.25)} },
+	}, {
+		Name: "replies that overtake one another do not shorten a window with no reset",
+		Case: Case{
+			API:  API{Limits: limit(Clock, 60, time.Minute), Dialect: NoReset, Work: 2 * s, MaxWork: 8 * s, Troubles: []Trouble{NoRetryAfter()}},
+			Load: Pool{Jobs: 300, Workers: 32},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.01)} },
+	}, {
+		Name: "a job that fits a window with no reset is not slowed for a batch of hours before", Hurries: true,
+		Case: Case{
+			API:  API{Limits: limit(First, 5, time.Minute), Dialect: NoReset},
+			Load: InTurn{Pool{Jobs: 40, Workers: 8}, Idle(3 * time.Hour), Pool{Job: Job{Group: "later"}, Jobs: 3, Workers: 4}},
+		},
+		Bar: func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), takes(tr.Group("later"), 5*s)} },
+	}, {
+		Name: "three programs find the length of a sliding window with no reset",
+		Case: Case{API: API{Limits: limit(Sliding, 60, time.Minute), Dialect: NoReset}, Load: Pool{Jobs: 300, Workers: 8}, Programs: 3},
+		Bar:  func(tr Trial) []Check { return []Check{noneFails(tr.Outcome), refused(tr.Outcome, 0.02)} },
 	}}
 }

@@ -11,17 +11,17 @@ import (
 // requests count for. If the oldest request in a count arrived at 0 s, and has gone from the count at
 // 10.3 s, the window is taken to be 10 s. A spent count is then probed 10 s after its oldest request.
 type untimed struct {
-	length time.Duration // of the window; zero until something has shown it
+	length time.Duration // of the window; zero until a refusal or two returns of quota have shown it
 
 	oldest   gate.Time     // when the oldest request in the count arrived
-	granted  float64       // all that the limit had granted, when that was last worked out
+	granted  float64       // the observation's, when oldest was set; it rises when quota returns
 	lastLife time.Duration // the longest that the request which was oldest before can have counted
 
-	countedAge time.Duration // the greatest age at which a request was seen in a count that was not spent
+	countedAge time.Duration // a floor for the window: how old a request has been, in a count that was not spent
 	refusedAge time.Duration // the oldest request's age at the last refusal; zero if there has been none
 
 	gradual bool // the last time that quota came back, only part of it did
-	outrun  bool // demand has used up a whole window's quota
+	outrun  bool // demand has used up a window's quota, and has not paused since
 }
 
 const (
@@ -36,18 +36,14 @@ const (
 )
 
 func (u *untimed) observe(o observation, w *window) {
-	oldest, before := o.sent.Add(-o.age), o.atSend.Remaining
 	switch {
-	case u.oldest == 0, o.refused && o.covered, o.Refill == gate.RefillContinuous && !o.refused:
-		u.oldest, u.granted = o.now, o.granted // what the count lacks may have been spent only now
-	case o.refused || o.granted < u.granted+gate.Epsilon || o.sent < u.oldest: // nothing has come back
-	case o.Remaining >= max(before, w.quota*nearlyWhole-o.cost):
-		u.measure(o.now.Sub(u.oldest))
-		u.oldest, u.granted, u.gradual = o.now, o.granted, false
-		u.outrun = u.outrun || before <= max(w.quota*tailShare, o.cost) && before < w.quota-o.cost
-	case oldest > u.oldest && !o.shared:
-		u.measure(o.now.Sub(u.oldest))
-		u.oldest, u.granted, u.gradual = oldest, o.granted, true
+	case u.oldest == 0, o.refused && o.covered: // what the count lacks is not this client's, and may have been spent only now
+		u.oldest, u.granted = o.now, o.granted
+	case o.refused:
+	case o.Refill == gate.RefillContinuous: // the next unit is all that there is to wait for
+		u.oldest = o.now
+	case o.granted > u.granted+gate.Epsilon && o.Remaining >= o.atSend.Remaining && o.sent >= u.oldest:
+		u.sawReturn(&o, w)
 	}
 
 	age, spent := max(o.sent.Sub(u.oldest), time.Nanosecond), o.Remaining < o.cost
@@ -74,6 +70,23 @@ func (u *untimed) observe(o observation, w *window) {
 	w.reset.open(interval{o.sent, until}, gate.Moment{Tick: o.tick, Time: o.now})
 }
 
+// sawReturn takes in a count to which quota has come back.
+func (u *untimed) sawReturn(o *observation, w *window) {
+	life, oldest, before := o.now.Sub(u.oldest), o.sent.Add(-o.age), o.atSend.Remaining
+	whole := o.Remaining >= w.quota*nearlyWhole-o.cost
+	switch {
+	case whole || oldest == 0 || o.shared:
+		// The history cannot say which request is now the oldest. If a third of what the count lacked is back, all would take three times as long.
+		life, oldest = gate.Seconds(life.Seconds()*max((w.quota-before)/(o.Remaining-before+o.cost), 1)), o.now
+	case oldest <= u.oldest:
+		return // the oldest request still counts, so another has cost less than it was charged
+	}
+	ranLow := whole && before <= max(w.quota*tailShare, o.cost) && before < w.quota-o.cost
+	u.outrun = (u.outrun || ranLow) && o.sent.Sub(u.oldest) <= 2*w.Period() // after a pause, the next job may fit
+	u.oldest, u.granted, u.gradual = oldest, o.granted, !whole
+	u.measure(life)
+}
+
 // measure takes in that the oldest request counted for no longer than life. One request may have come late in
 // its window, so it takes two to shorten the window. That is taken to be whole seconds, unless a refusal shows otherwise.
 func (u *untimed) measure(life time.Duration) {
@@ -81,8 +94,8 @@ func (u *untimed) measure(life time.Duration) {
 	if round := life.Truncate(time.Second); round > u.refusedAge {
 		life = round
 	}
-	if u.lastLife != 0 {
-		u.length = min(cmp.Or(u.length, presumedWindow), max(life, u.lastLife, time.Second))
+	if longer := max(life, u.lastLife, time.Second); u.lastLife != 0 && longer <= cmp.Or(u.length, presumedWindow) {
+		u.length = longer
 	}
 	u.lastLife = life
 }
@@ -101,7 +114,7 @@ func (u *untimed) outlook(w *window) outlook {
 		const firstGap, doublings = 1300 * time.Millisecond, 6 // up to a minute
 		o.unmeasured, o.tail, o.longestGap = true, min(doublings, w.quota-1), max(w.asked.Sub(u.oldest), firstGap)
 	case u.outrun && u.length > u.countedAge*5/4:
-		o.tail = w.quota // the window may be far shorter, so requests are spread to see when it ends
+		o.tail = w.quota // the window may be a fifth shorter or more, so requests are spread to see when it ends
 	case u.gradual:
 		o.tail = inHand
 	}
