@@ -83,8 +83,13 @@ func TestAnotherProcessCannotRestoreADisprovedModel(t *testing.T) {
 func TestASuddenlySpentCountWithNoResetIsSoonTested(t *testing.T) {
 	c := newClient()
 	c.send(replying(counted(testQuota-1, 0), false).saying(noReset))
+	slow, slowReply := c.ask(replying(counted(testQuota-2, 0), false).saying(noReset))
 	c.send(replying(counted(0, 0), false).saying(noReset))
 	assert.Equal(t, gate.ProbeGap, c.wait())
+
+	slowReply.At = c.clock.At(c.now)
+	c.meter.Settle(slow, slowReply)
+	assert.Equal(t, gate.ProbeGap, c.wait(), "after a reply that was on its way")
 }
 
 func TestCountsOutrankADialectThatSaysBucket(t *testing.T) {

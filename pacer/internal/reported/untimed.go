@@ -20,6 +20,8 @@ type untimed struct {
 	countedAge time.Duration // a floor for the window: how old a request has been, in a count that was not spent
 	refusedAge time.Duration // the oldest request's age at the last refusal; zero if there has been none
 
+	doubtedAt gate.Time // when the count fell from over half to nothing at once; zero once a later request has settled that
+
 	gradual bool // the last time that quota came back, only part of it did
 	outrun  bool // demand has used up a window's quota, and has not paused since
 }
@@ -51,15 +53,20 @@ func (u *untimed) observe(o observation, w *window) {
 		u.countedAge = max(u.countedAge, age)
 	}
 	until := u.oldest.Add(cmp.Or(o.Window, u.outlook(w).period))
+	if o.refused || !spent && o.sent >= u.doubtedAt {
+		u.doubtedAt = 0
+	} else if spent && o.shortfall > w.quota/2 {
+		u.doubtedAt = o.now
+	}
 	switch {
+	case u.doubtedAt != 0: // that is too little to wait a guessed window for
+		until = o.now.Add(gate.ProbeGap)
 	case spent && (o.refused || until <= o.sent): // the window is longer, so try it half as long again
 		until = o.now.Add(min(max(age/2, time.Second), longestOverdue))
 		u.length = max(u.length, until.Sub(u.oldest))
 		if o.refused {
 			u.refusedAge = age
 		}
-	case spent && o.shortfall > w.quota/2:
-		until = o.now.Add(gate.ProbeGap) // one reply is too little to wait a guessed window for
 	case u.gradual:
 		// Spacing aims at a few units' time, and so keeps as many in hand, which a small quota cannot afford.
 		soon := o.now.Add(w.timeFor(min(1+w.quota/8, inHand) * o.cost))
