@@ -260,9 +260,11 @@ func (m *Meter) Restore(s *Told, now gate.Moment) {
 	// Another's model is taken if it rests on more evidence, and none here is against it.
 	switch c := &m.classifier; {
 	case !s.Limit.HasReset:
-		if opens {
-			m.model = &untimed{length: s.Longest, oldest: resume.Add(-cmp.Or(s.Longest, presumedWindow))}
+		u, ok := m.model.(*untimed)
+		if !ok || opens {
+			u = new(untimed)
 		}
+		m.model, u.length, u.oldest = u, s.Longest, resume.Add(-cmp.Or(s.Longest, presumedWindow))
 	case s.Kind < m.outlook.kind():
 	case s.Kind == ModelBucket && !c.bucketRuledOut && c.bucketSetbacks.count == 0:
 		m.model = &bucket{s.Rate}

@@ -50,11 +50,7 @@ func (p *price) of(d *gate.Demand, unit string) gate.Charge {
 
 // margin is what must be left beyond an estimated charge for it to be sent.
 func (p *price) margin(c *gate.Charge, inFlight, quota float64) float64 {
-	own := c.Amount
-	if !p.byUsage && !p.stated {
-		own = max(own, c.Nominal)
-	}
-	return gate.EstimateMargin*own + p.Margin()*inFlight + roundingMargin*quota + p.deposit*(own+inFlight)
+	return gate.EstimateMargin*c.Amount + p.Margin()*inFlight + roundingMargin*quota + p.deposit*(c.Amount+inFlight)
 }
 
 // refused takes in a refusal.

@@ -92,6 +92,18 @@ func TestASuddenlySpentCountWithNoResetIsSoonTested(t *testing.T) {
 	assert.Equal(t, gate.ProbeGap, c.wait(), "after a reply that was on its way")
 }
 
+func TestAWindowWithNoResetBeginsWhenAnotherProcessLastSawItBegin(t *testing.T) {
+	c := newClient()
+	opened := State{Limit: gate.Limit{Unit: gate.UnitRequests, Quota: testQuota, Remaining: 1, HasRemaining: true}, Quota: testQuota, Late: time.Minute, Resume: time.Minute}
+	for _, then := range []time.Duration{time.Minute, time.Second} {
+		c.meter.Restore(&Told{State: &opened, At: c.now}, c.clock.At(c.now))
+		c.now = c.now.Add(then)
+	}
+	c.meter.left = 1
+	c.send(replying(counted(0, 0), false).saying(noReset))
+	assert.Equal(t, time.Minute, c.meter.Period(), "the count is not overdue")
+}
+
 func TestCountsOutrankADialectThatSaysBucket(t *testing.T) {
 	c := newClient()
 	c.run(fixedWindow(time.Minute).saying(continuous), 10*time.Minute)
