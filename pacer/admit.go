@@ -3,6 +3,7 @@ package pacer
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
@@ -166,6 +167,7 @@ func (s *scope) grant(t *Ticket, now gate.Time) {
 			t.uncharge(now) // its scope's booking came before its origin's, and may be old by now
 		}
 		s.dequeue(t, true)
+		t.steps = slices.Clone(t.steps)
 		w.signal()
 	}
 	if !t.shape.answered && !t.shape.probe.Active() {

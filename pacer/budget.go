@@ -111,17 +111,17 @@ func (c *census) count(s *scope) {
 	if c.users == nil {
 		c.users = map[gate.Gate]users{}
 	}
-	add := func(t *Ticket, inFlight, waiting int) {
-		for _, step := range t.steps {
+	add := func(steps reach.Steps, inFlight, waiting int) {
+		for _, step := range steps {
 			u := c.users[step.Gate]
 			c.users[step.Gate] = users{u.inFlight + inFlight, u.waiting + waiting}
 		}
 	}
 	for _, t := range s.sent {
-		add(t, 1, 0)
+		add(t.steps, 1, 0)
 	}
 	for _, l := range s.lanes {
-		add(l.queue.Head(), 0, l.queue.len())
+		add(l.steps, 0, l.queue.len())
 	}
 }
 

@@ -45,7 +45,7 @@ func (p *Pacer) Estimate(r Request, n int) (time.Duration, bool) {
 func (s *scope) ahead(t *Ticket, n int, g gate.Gate) (requests float64) {
 	const sample = 64 // waiters, to price a queue by
 	for _, l := range s.lanes {
-		if l.queue.Head().steps.At(g) == nil {
+		if l.steps.At(g) == nil {
 			continue
 		}
 		each := 1.0

@@ -13,6 +13,7 @@ import (
 // while one of them waits.
 type lane struct {
 	scope  *scope
+	steps  reach.Steps // shared by its waiters, each of which takes a copy to be charged on
 	queue  *queue
 	served gate.Tick // when a request of its head's tenant last went, if there are tenants
 	poller fleet.Poller
@@ -58,22 +59,15 @@ func (s *scope) arrive(t *Ticket, deadline time.Time, now gate.Time) {
 	}
 }
 
-func sameSteps(a, b []reach.Step) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for i := range a {
-		if a[i].Gate != b[i].Gate || a[i].Guessed != b[i].Guessed {
-			return false
-		}
-	}
-	return true
+// takes reports whether a request with the given steps belongs in l.
+func (l *lane) takes(steps reach.Steps) bool {
+	return slices.EqualFunc(l.steps, steps, func(a, b reach.Step) bool { return a.Gate == b.Gate && a.Guessed == b.Guessed })
 }
 
 // laneOf returns the lane that t belongs in, or nil if nobody is waiting there.
 func (s *scope) laneOf(t *Ticket) *lane {
 	for _, l := range s.lanes {
-		if sameSteps(l.queue.Head().steps, t.steps) {
+		if l.takes(t.steps) {
 			return l
 		}
 	}
@@ -83,11 +77,11 @@ func (s *scope) laneOf(t *Ticket) *lane {
 func (s *scope) enqueue(t *Ticket) {
 	l := s.laneOf(t)
 	if l == nil {
-		l = &lane{scope: s, queue: newQueue((*Ticket).share), served: s.newcomer()}
+		l = &lane{scope: s, steps: t.steps, queue: newQueue((*Ticket).share), served: s.newcomer()}
 		l.timer = time.AfterFunc(longestSleep, l.onTimer)
 		s.lanes = append(s.lanes, l)
 	}
-	t.waiter.lane = l
+	t.waiter.lane, t.steps = l, l.steps
 	l.queue.push(t)
 	s.pacer.dispatcher.ready(l)
 }
@@ -122,14 +116,13 @@ func (s *scope) move(t *Ticket, now gate.Time) bool {
 	if t.version == s.reach.StepsVersion && t.probing == t.shape.probing() && t.answered == t.shape.answered {
 		return false
 	}
-	var room [len(t.room)]reach.Step
-	steps := s.appendSteps(room[:0], t)
-	if sameSteps(steps, t.steps) {
+	steps := s.stepsOf(t)
+	if t.waiter.lane.takes(steps) {
 		return false
 	}
 	s.unbook(t, now)
 	s.dequeue(t, false)
-	t.steps = append(t.steps[:0], steps...)
+	t.steps = steps
 	s.enqueue(t)
 	return true
 }
@@ -205,7 +198,7 @@ func (l *lane) candidate(now gate.Time) (t *Ticket, next gate.Time) {
 // reaches reports whether what is left covers t and about all who are ahead of it.
 func (l *lane) reaches(t *Ticket) bool {
 	ahead := l.queue.ahead(t)
-	return ahead == 0 || !slices.ContainsFunc(t.steps, func(s reach.Step) bool {
+	return ahead == 0 || !slices.ContainsFunc(l.steps, func(s reach.Step) bool {
 		q, ok := s.Gate.(gate.Quota)
 		return ok && !s.Guessed && !q.Covers(&t.demand, ahead+1)
 	})

@@ -154,6 +154,7 @@ func (s *scope) draw(t *Ticket, m *fleet.Member, admitted bool, now gate.Time) {
 	w.heldSince = 0 // if it is denied, others have been testing the guess that held it
 	wanted := func() bool { return t.state == queued && w.lane == l && w.bookings == bookings }
 	m.Draw(r, &l.poller, now, wanted, func(b fleet.Booking) {
+		t.steps = slices.Clone(t.steps)
 		for _, charged := range b.Charged {
 			step := t.steps.At(charged.Gate)
 			step.Taken, step.Charge = true, charged.Charge

@@ -103,13 +103,13 @@ func (s *scope) join(t *Ticket) {
 	t.scope, t.shape = s, s.callers.shapeOf(t.demand.Shape)
 	t.demand.Run, t.demand.RoundTrip, t.terms.Reply = &s.callers.run, &s.callers.roundTrip, s.callers.replyTime(t.shape)
 	s.reach.PerModel = s.reach.PerModel || t.req.PerModel
-	t.steps = s.appendSteps(t.room[:0], t)
+	t.steps = s.stepsOf(t)
 }
 
-// appendSteps appends every gate that t must pass, as far as is known now. A new kind of limit joins here.
-func (s *scope) appendSteps(steps []reach.Step, t *Ticket) []reach.Step {
+// stepsOf returns every gate that t must pass, as far as is known now. A new kind of limit joins here.
+func (s *scope) stepsOf(t *Ticket) reach.Steps {
 	t.version, t.probing, t.answered = s.reach.StepsVersion, t.shape.probing(), t.shape.answered
-	steps = s.reach.AppendSteps(steps, t.req.call(), &t.kind)
+	steps := s.reach.AppendSteps(make(reach.Steps, 0, 4), t.req.call(), &t.kind)
 	if !t.shape.answered && !slices.ContainsFunc(steps, func(s reach.Step) bool { return s.Limit != nil && s.Limit.Reported != nil }) {
 		steps = append(steps, reach.Step{Gate: &s.contact})
 	}
@@ -122,7 +122,7 @@ func (s *scope) appendSteps(steps []reach.Step, t *Ticket) []reach.Step {
 	for _, g := range s.caps {
 		steps = append(steps, reach.Step{Gate: g})
 	}
-	return steps
+	return slices.Clone(steps) // the list grew on the stack, so this is its one allocation
 }
 
 // leave ends t's use of s.

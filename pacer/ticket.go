@@ -56,8 +56,7 @@ type way struct {
 	kind  reach.Kind
 	shape *shape
 	rules []*declared.Count
-	steps reach.Steps
-	room  [3]reach.Step // backs steps in the usual case
+	steps reach.Steps // its lane's, while it waits and has not been charged
 
 	// What steps was worked out from.
 	version           int32
