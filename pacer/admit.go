@@ -20,16 +20,17 @@ const timerSlack = 5 * time.Millisecond
 type hold struct {
 	gate.Hold
 	gate    gate.Gate
-	binds   bool // no deadline overrides it
-	guessed bool // it may not cover the request at all
+	limit   *reach.Limit // whose gate that is, if any
+	binds   bool         // no deadline overrides it
+	guessed bool         // it may not cover the request at all
 }
 
 // A verdict is the longest hold of each firmness that any gate has against a request.
 type verdict [gate.Firmnesses]hold
 
-func (v *verdict) add(f gate.Firmness, h gate.Hold, g gate.Gate, guessed bool) {
+func (v *verdict) add(f gate.Firmness, h gate.Hold, from *reach.Step) {
 	if h.Until > v[f].Until {
-		v[f] = hold{h, g, f <= gate.Pending, guessed}
+		v[f] = hold{h, from.Gate, from.Limit, f <= gate.Pending, from.Guessed}
 	}
 }
 
@@ -47,12 +48,12 @@ func (s *scope) judge(t *Ticket, now gate.Time) (v verdict) {
 		said = s.reach.Verdict(step, said, t.terms.Asked, lastCall, now)
 		for f, h := range said {
 			if h.Until > now {
-				v.add(gate.Firmness(f), h, step.Gate, step.Guessed)
+				v.add(gate.Firmness(f), h, step)
 			}
 		}
 	}
 	if p := t.history.pause; p != nil && p.Until > now { // its own Retry-After is never tested
-		v.add(gate.Firm, gate.Hold{Until: p.Until, Reason: ReasonPaused}, p, false)
+		v.add(gate.Firm, gate.Hold{Until: p.Until, Reason: ReasonPaused}, &reach.Step{Gate: p})
 	}
 	return v
 }

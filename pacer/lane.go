@@ -44,18 +44,17 @@ func (s *scope) arrive(t *Ticket, deadline time.Time, now gate.Time) {
 	if t.terms.HasDeadline() {
 		s.callers.rememberTask(deadline, t.terms.Began)
 	}
-	w := &waiter{wake: make(chan struct{}, 1), wait: Wait{Scope: s.label, Reason: ReasonQueue}}
+	w := &waiter{wake: make(chan struct{}, 1)}
 	t.waiter = w
 	s.regrouping.Credit()
 	s.enqueue(t)
 	s.update(now)
 	s.pacer.dispatcher.run(now)
 	if t.state == queued && !w.news && (w.lane.queue.len() > 1 || !s.exchanging()) {
-		if h.Until > now {
-			w.announced, w.wait = h, t.describe(h)
+		if h.Until <= now {
+			h = hold{} // only the queue holds it
 		}
-		w.news = true
-		w.signal()
+		w.tell(h)
 	}
 }
 
@@ -150,7 +149,7 @@ func (l *lane) step(now gate.Time) (h hold, next gate.Time, changed bool) {
 		return h, next, true
 	}
 	if h.Until > now && !t.waiter.told(h) {
-		t.waiter.tell(h, t.describe(h))
+		t.waiter.tell(h)
 	}
 	return h, min(next, nextUrgent), false
 }

@@ -85,7 +85,7 @@ func (t *Ticket) addPolling(v *verdict, now gate.Time) {
 		poller.Wait = 0 // the lane has something else to wait for
 	}
 	for f, h := range poller.Verdict {
-		v.add(gate.Firmness(f), h, nil, false)
+		v.add(gate.Firmness(f), h, &reach.Step{})
 	}
 }
 

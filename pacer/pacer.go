@@ -143,15 +143,17 @@ func (p *Pacer) wait(ctx context.Context, t *Ticket) (err error) {
 			t.end(gate.Unsent)
 		}
 	}()
-	w := t.waiter
+	w, wait := t.waiter, Wait{Scope: t.scope.label, Reason: ReasonQueue}
 	for {
 		select {
 		case <-w.wake:
 		case <-ctx.Done():
 		}
 		p.mu.Lock()
-		state, err, wait, news := t.state, t.err, w.wait, w.news
-		w.news = false
+		state, err, news := t.state, t.err, w.news
+		if news {
+			wait, w.news = t.describe(w.announced), false
+		}
 		p.mu.Unlock()
 
 		switch {

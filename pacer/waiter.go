@@ -1,6 +1,7 @@
 package pacer
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ratepace/ratepace/pacer/internal/gate"
@@ -20,9 +21,8 @@ type waiter struct {
 	probe    bool      // other processes await its reply
 
 	wake      chan struct{}
-	wait      Wait
-	announced hold // that wait describes
-	news      bool // its caller has not been told of wait
+	announced hold // the last that was worth telling its caller of
+	news      bool // its caller has yet to be told
 }
 
 func (w *waiter) signal() {
@@ -53,20 +53,20 @@ func (w *waiter) told(h hold) bool {
 }
 
 // tell has the waiter announce its wait.
-func (w *waiter) tell(h hold, wait Wait) {
-	w.announced, w.wait, w.news = h, wait, true
+func (w *waiter) tell(h hold) {
+	w.announced, w.news = h, true
 	w.signal()
 }
 
-// describe puts a hold on t into words.
+// describe puts a hold on t into words. The zero hold is the queue's.
 func (t *Ticket) describe(h hold) Wait {
-	w := Wait{Scope: t.scope.label, Reason: h.Reason}
-	if h.Reason == ReasonQueue {
+	w := Wait{Scope: t.scope.label, Reason: cmp.Or(h.Reason, ReasonQueue)}
+	if w.Reason == ReasonQueue {
 		return w
 	}
 	w.Until = t.pacer.clock.Wall(h.Until)
-	if step := t.steps.At(h.gate); step != nil && step.Limit != nil {
-		w.Limit, w.Covers = step.Limit.Label(), step.Limit.Covers()
+	if h.limit != nil {
+		w.Limit, w.Covers = h.limit.Label(), h.limit.Covers()
 	}
 	for _, rule := range t.rules {
 		if rule.Gate == h.gate {
@@ -81,7 +81,7 @@ func (t *Ticket) lastWait() Wait {
 	if t.waiter == nil {
 		return Wait{Scope: t.scope.label, Reason: ReasonFault}
 	}
-	w := t.waiter.wait
+	w := t.describe(t.waiter.announced)
 	w.Until = time.Time{}
 	return w
 }
