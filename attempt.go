@@ -120,7 +120,7 @@ func (c *call) exchange() (*http.Response, error) {
 // outgoing returns c.next in a form whose reply can be read: in a coding that can
 // be undone, and marked if a refusal may come in the body of a 200.
 func (c *call) outgoing() *http.Request {
-	req := coding.Restrict(c.next)
+	req := coding.Restrict(c.next())
 	switch c.protocol {
 	case prompt.GraphQL:
 		return dialect.MarkGraphQL(req)

@@ -29,7 +29,7 @@ type call struct {
 	estimated   bool // its tokens are a guess, for the reply to correct
 	protocol    prompt.Protocol
 
-	next         *http.Request // the attempt that ticket is for
+	body         io.ReadCloser // of the attempt that ticket is for; nil means req's own
 	ticket       *pacer.Ticket
 	trial        *trial        // nil but for a JWT that the API has yet to accept
 	waitingSince time.Time     // when the wait for ticket began, if attempts are observed
@@ -59,17 +59,16 @@ func (c *call) do() (*http.Response, error) {
 // admit waits for the first attempt's turn. If it fails, the body is closed.
 func (c *call) admit() error {
 	t, req := c.t, c.req
-	c.next = req
 	defer func() {
-		if c.ticket == nil && c.next.Body != nil {
-			c.next.Body.Close()
+		if body := cmp.Or(c.body, req.Body); c.ticket == nil && body != nil {
+			body.Close()
 		}
 	}()
 	d, err := t.describe(req, true)
 	if err != nil {
 		return err
 	}
-	c.next, c.estimated, c.protocol = d.req, d.Estimates != nil, d.protocol
+	c.body, c.estimated, c.protocol = d.body, d.Estimates != nil, d.protocol
 	c.beginWait()
 	if d.onTrial {
 		c.trial = newTrial(t, d.Request, d.ownScope)
@@ -148,7 +147,7 @@ func (c *call) requeue(last *http.Response, backoff time.Duration) (again bool, 
 	} else if err != nil {
 		return false, err
 	}
-	c.ticket, c.next = ticket, c.req
+	c.ticket = ticket
 	if !hasBody(c.req) {
 		return true, nil
 	}
@@ -158,15 +157,18 @@ func (c *call) requeue(last *http.Response, backoff time.Duration) (again bool, 
 			c.trial.release()
 		}
 	}()
-	body, renewErr := c.req.GetBody()
-	if renewErr == nil {
-		c.next = withBody(c.req, body)
-	}
+	var renewErr error
+	c.body, renewErr = c.req.GetBody()
 	return renewErr == nil, nil
 }
 
-func withBody(req *http.Request, body io.ReadCloser) *http.Request {
-	clone := *req
-	clone.Body = body
+// next returns the request of the attempt that has been admitted. Any copy is made
+// only now, so that a call holds none while it waits.
+func (c *call) next() *http.Request {
+	if c.body == nil {
+		return c.req
+	}
+	clone := *c.req
+	clone.Body = c.body
 	return &clone
 }

@@ -19,9 +19,10 @@ import (
 type description struct {
 	pacer.Request
 
-	// req is the request to send. It is a copy of the caller's if part of the
-	// body had to be read ahead, which is done only if it is about to be sent.
+	// body, if not nil, is to be sent in place of req's, of which part had to be
+	// read ahead. That is done only if req is about to be sent.
 	req     *http.Request
+	body    io.ReadCloser
 	sending bool
 
 	protocol prompt.Protocol
@@ -127,7 +128,7 @@ func (d *description) bodyPrefix(limit int) string {
 
 func (d *description) copyBody(w io.Writer) {
 	if d.sending {
-		d.req = peek.Request(d.req, w)
+		d.body = peek.Request(d.req, w)
 	} else {
 		peek.Stored(d.req, w)
 	}

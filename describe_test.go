@@ -1,6 +1,7 @@
 package ratepace
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -30,7 +31,7 @@ func post(t testing.TB, url, body string, lines ...string) *http.Request {
 func described(t *testing.T, tr *Transport, req *http.Request) pacer.Request {
 	d, err := tr.describe(req, true)
 	require.NoError(t, err)
-	sent, err := io.ReadAll(d.req.Body)
+	sent, err := io.ReadAll(cmp.Or(d.body, req.Body))
 	require.NoError(t, err)
 	assert.Len(t, sent, int(req.ContentLength))
 	return d.Request

@@ -26,33 +26,30 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-// Request writes req's body to w, until w fails, and returns the request to send
-// in its place, whose body is still whole and is now the one to close. It leaves
-// any error for the sender to meet. A stream could block for ever, so nothing of
-// it is read.
-func Request(req *http.Request, w io.Writer) *http.Request {
+// Request writes req's body to w, until w fails, and returns nil if req.Body is
+// untouched. Otherwise it returns the body to send and to close in its place, which
+// is still whole. It leaves any error for the sender to meet. A stream could block
+// for ever, so nothing of it is read.
+func Request(req *http.Request, w io.Writer) io.ReadCloser {
 	size, stored := req.ContentLength, req.GetBody != nil
 	switch arriving := req.RequestURI != ""; {
 	case stored && (size <= 0 || size > smallBody):
 		Stored(req, w)
-		return req
+		return nil
 	case !stored && (!arriving || size <= 0):
-		return req
+		return nil
 	case size > maxArriving:
 		size = smallBody
 	}
 	prefix, err := readUpTo(req.Body, size+1) // a byte to spare shows where the body ends
 	_, _ = w.Write(prefix)
 
-	clone := *req
 	if errors.Is(err, io.EOF) && int64(len(prefix)) == req.ContentLength {
-		// net/http sends a body of this type in one write with the header.
-		clone.Body = io.NopCloser(bytes.NewReader(prefix))
 		req.Body.Close()
-	} else {
-		clone.Body = &body{src: req.Body, closeSrc: req.Body.Close, ahead: prefix, err: err}
+		// net/http sends a body of this type in one write with the header.
+		return io.NopCloser(bytes.NewReader(prefix))
 	}
-	return &clone
+	return &body{src: req.Body, closeSrc: req.Body.Close, ahead: prefix, err: err}
 }
 
 // readUpTo is like [io.ReadFull], but returns the error as r gave it.

@@ -1,6 +1,7 @@
 package peek_test
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -52,11 +53,11 @@ func TestRequest(t *testing.T) {
 				req.RequestURI = "/"
 			}
 			var seen strings.Builder
-			next := peek.Request(req, &seen)
+			next := cmp.Or(peek.Request(req, &seen), req.Body)
 			assert.Equal(t, c.seen, seen.Len())
 
-			sent, err := io.ReadAll(next.Body)
-			require.NoError(t, errors.Join(err, next.Body.Close()))
+			sent, err := io.ReadAll(next)
+			require.NoError(t, errors.Join(err, next.Close()))
 			assert.True(t, string(sent) == text, "the body changed")
 			assert.Equal(t, 1, body.closes)
 			assert.Same(t, body, req.Body)
@@ -69,7 +70,7 @@ func TestRequestLeavesAnErrorForTheSender(t *testing.T) {
 	for _, declared := range []int64{2, 4} {
 		body := iotest.TimeoutReader(strings.NewReader("01"))
 		next := peek.Request(&http.Request{Body: io.NopCloser(body), ContentLength: declared, RequestURI: "/"}, io.Discard)
-		sent, err := io.ReadAll(next.Body)
+		sent, err := io.ReadAll(next)
 		assert.Equal(t, "01", string(sent))
 		assert.ErrorIs(t, err, iotest.ErrTimeout, "%d bytes declared", declared)
 	}
