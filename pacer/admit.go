@@ -191,6 +191,6 @@ func (s *scope) drop(t *Ticket, err error, now gate.Time) {
 		s.dequeue(t, false)
 		w.signal()
 	}
-	t.leaveRules()
-	s.leave(t, now)
+	t.finish(now)
+	s.leave(now)
 }

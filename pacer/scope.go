@@ -101,7 +101,7 @@ func (s *scope) useRules(t *Ticket, now gate.Time) {
 // join gives t its scope and its steps.
 func (s *scope) join(t *Ticket) {
 	t.scope, t.shape = s, s.callers.shapeOf(t.demand.Shape)
-	t.demand.Run, t.demand.RoundTrip, t.terms.Reply = &s.callers.run, &s.callers.roundTrip, s.callers.replyTime(t.shape)
+	t.demand.Run, t.demand.RoundTrip = &s.callers.run, &s.callers.roundTrip
 	s.reach.PerModel = s.reach.PerModel || t.req.PerModel
 	t.steps = s.stepsOf(t)
 }
@@ -125,9 +125,8 @@ func (s *scope) stepsOf(t *Ticket) reach.Steps {
 	return slices.Clone(steps) // the list grew on the stack, so this is its one allocation
 }
 
-// leave ends t's use of s.
-func (s *scope) leave(t *Ticket, now gate.Time) {
-	t.state = settled
+// leave ends a ticket's use of s.
+func (s *scope) leave(now gate.Time) {
 	s.users--
 	s.restIfIdle(now)
 }

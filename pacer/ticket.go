@@ -178,10 +178,10 @@ func (t *Ticket) leave(now gate.Time) {
 	last := s.sent[len(s.sent)-1]
 	s.sent[t.index], last.index = last, t.index
 	s.sent = slices.Delete(s.sent, len(s.sent)-1, len(s.sent))
-	s.leave(t, now)
+	s.leave(now)
 }
 
-// finish tells the gates that t's reply has ended.
+// finish settles t, and tells the gates that were waiting for the end of its reply.
 func (t *Ticket) finish(now gate.Time) {
 	for i := range t.steps {
 		if step := &t.steps[i]; step.Charge.Held || step.Charge.Estimated {

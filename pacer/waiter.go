@@ -38,10 +38,8 @@ func (w *waiter) noteHold(h hold, now gate.Time) {
 	case h.Until <= now:
 	case h.binds:
 		w.heldSince, w.heldUntil = 0, 0
-	case w.heldSince == 0:
-		w.heldSince, w.heldUntil = now, h.Until
 	default:
-		w.heldUntil = h.Until
+		w.heldSince, w.heldUntil = cmp.Or(w.heldSince, now), h.Until
 	}
 }
 
