@@ -48,6 +48,9 @@ func (u *untimed) observe(o observation, w *window) {
 		u.sawReturn(&o, w)
 	}
 
+	if o.sent.Sub(u.oldest) > w.Period() { // replies that overtake one another can hide a return, but not from the history
+		u.oldest = max(u.oldest, min(o.sent.Add(-o.age), o.now))
+	}
 	age, spent := max(o.sent.Sub(u.oldest), time.Nanosecond), o.Remaining < o.cost
 	if !spent {
 		u.countedAge = max(u.countedAge, age)
@@ -61,8 +64,9 @@ func (u *untimed) observe(o observation, w *window) {
 	switch {
 	case u.doubtedAt != 0: // that is too little to wait a guessed window for
 		until = o.now.Add(gate.ProbeGap)
-	case spent && (o.refused || until <= o.sent): // the window is longer, so try it half as long again
-		until = o.now.Add(min(max(age/2, time.Second), longestOverdue))
+	case spent && (o.refused || until <= o.sent): // the window is longer, so try half as long again, or less if that is about what was measured
+		more := min(age/2, age/8+(age-u.lastLife).Abs())
+		until = o.now.Add(min(max(more, time.Second), longestOverdue))
 		u.length = max(u.length, until.Sub(u.oldest))
 		if o.refused {
 			u.refusedAge = age
@@ -87,6 +91,9 @@ func (u *untimed) sawReturn(o *observation, w *window) {
 		life, oldest = gate.Seconds(life.Seconds()*max((w.quota-before)/(o.Remaining-before+o.cost), 1)), o.now
 	case oldest <= u.oldest:
 		return // the oldest request still counts, so another has cost less than it was charged
+	}
+	if gap := o.now.Sub(o.atSend.PreviousSend); whole && gap < life/8 {
+		life += gap // the window's start was seen up to a gap late too
 	}
 	ranLow := whole && before <= max(w.quota*tailShare, o.cost) && before < w.quota-o.cost
 	u.outrun = (u.outrun || ranLow) && o.sent.Sub(u.oldest) <= 2*w.Period() // after a pause, the next job may fit
