@@ -65,10 +65,11 @@ type client struct {
 	now      gate.Time
 	random   *rand.Rand
 	refusals int
+	answered map[gate.Shape]bool
 }
 
 func newClient(a api) *client {
-	return &client{Map: NewMap(), api: a, now: start, random: rand.New(rand.NewPCG(0, 0))}
+	return &client{Map: NewMap(), api: a, now: start, random: rand.New(rand.NewPCG(0, 0)), answered: map[gate.Shape]bool{}}
 }
 
 // A fate is what became of a call.
@@ -107,6 +108,7 @@ func (c *client) call(call Call) fate {
 	c.Send(steps, c.now)
 	c.now = c.now.Add(roundTrip)
 	a := Answer{Reply: gate.Reply{Demand: d, Sent: sent, At: c.clock.At(c.now), Random: c.random}, Call: call, Kind: &kind, Steps: steps}
+	a.First, c.answered[d.Shape] = !c.answered[d.Shape], true
 	c.api(call, &a)
 	c.Settle(&a)
 	for i := range a.Steps {

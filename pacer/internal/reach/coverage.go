@@ -57,8 +57,8 @@ func (c *Coverage) of(k *Kind) (_ Certainty, near int) {
 func (c *Coverage) include(k *Kind, agree int) {
 	c.Out = slices.DeleteFunc(c.Out, func(p Pattern) bool { return p.Wild == 0 && p.Kind == *k })
 	shared, ok := generalise(c.In, k, agree)
-	// Counts outweigh a sibling that was found exempt, but refusals do not.
-	contested := agree >= agreeingRefusals && slices.ContainsFunc(c.Out, func(p Pattern) bool { return shared.differs(&p.Kind) == 0 })
+	// Counts outweigh a sibling that was found exempt, if they differ in one feature only. Refusals never do.
+	contested := (agree >= agreeingRefusals || shared.wide()) && slices.ContainsFunc(c.Out, func(p Pattern) bool { return shared.differs(&p.Kind) == 0 })
 	if ok && !contested {
 		c.Out = slices.DeleteFunc(c.Out, func(p Pattern) bool { return p.equal(&shared) })
 		c.In = add(c.In, shared)
@@ -68,7 +68,7 @@ func (c *Coverage) include(k *Kind, agree int) {
 
 // exclude notes that the limit does not cover k.
 func (c *Coverage) exclude(k *Kind) {
-	c.In = slices.DeleteFunc(c.In, func(p Pattern) bool { return p.Wild == 0 && p.Kind == *k })
+	c.In = slices.DeleteFunc(c.In, func(p Pattern) bool { return (p.Wild == 0 || p.wide()) && p.differs(k) == 0 })
 	shared, ok := generalise(c.Out, k, agreeingRefusals)
 	if ok && !slices.ContainsFunc(c.In, func(p Pattern) bool { return p.equal(&shared) }) {
 		c.Out = add(c.Out, shared)

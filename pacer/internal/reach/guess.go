@@ -108,11 +108,13 @@ func (m *Map) conclude(s *Step, r *Answer) {
 	case s.spared:
 		l.testsPassed, l.respectedUntil = l.testsPassed+1, 0
 		t.next, t.refused = 0, 0
+	case r.Refused && l.testsPassed > 0:
+		l.testsPassed /= 2 // the limit does not cover everything, so the tests that were served pay for a few that are not
 	case r.Refused:
 		if now > t.holdEnds {
 			t.refused = 0
 		}
-		l.testsPassed, t.refused, t.holdEnds = 0, t.refused+1, max(l.BlockedUntil(now), l.PausedUntil())
+		t.refused, t.holdEnds = t.refused+1, max(l.BlockedUntil(now), l.PausedUntil())
 		t.next = now.Add(respectWait)
 		if t.refused > 1 {
 			t.next = min(max(t.holdEnds, t.next), now.Add(longestUntested))

@@ -112,6 +112,9 @@ func (p *Pattern) shares(k *Kind) (n int, matches bool) {
 	return features - bits.OnesCount16(differs|p.Wild), differs == 0
 }
 
+// wide reports whether p's calls may differ in several features, as whole routes do.
+func (p *Pattern) wide() bool { return bits.OnesCount16(p.Wild) > 1 }
+
 func (p *Pattern) equal(q *Pattern) bool { return p.Wild == q.Wild && p.differs(&q.Kind) == 0 }
 
 // describe puts p into words, as in "GET /accounts/7/orders/*", given a call that matches it.

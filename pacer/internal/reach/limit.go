@@ -34,7 +34,7 @@ type Limit struct {
 	guessesInFlight int
 	lastGuess       Kind // that was served without being a test
 	lastGuessSent   gate.Tick
-	testsPassed     int       // tests that it did not cover, since the last that it did
+	testsPassed     int       // tests that it did not cover; halved by each that it did
 	respectedUntil  gate.Time // no test is due before this
 }
 

@@ -89,6 +89,47 @@ func TestANewItemIsCoveredLikeItsSiblings(t *testing.T) {
 	assert.Equal(t, []string{"GET /orders/*"}, c.covers())
 }
 
+func TestRoutesThatShareACountDoNotSpeakForOthersOnceOneIsFree(t *testing.T) {
+	for name, paths := range map[string][]string{
+		"the free one comes first": {"/files/1", "/users/2", "/orders/3"},
+		"the free one comes last":  {"/users/2", "/orders/3", "/files/1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newClient(counters(10, func(c Call) string {
+				if strings.HasPrefix(c.Path, "/files/") {
+					return ""
+				}
+				return "the rest"
+			}))
+			for _, path := range paths {
+				c.call(get(path))
+			}
+			require.Equal(t, 8, c.repeat(9, get("/users/2")))
+			assert.Equal(t, servedLater, c.call(get("/files/4")))
+		})
+	}
+}
+
+func TestRefusedItemsOfOneAccountDoNotEndTheTestsOfOthers(t *testing.T) {
+	c := newClient(pausing(under("/accounts/0/")))
+	for _, path := range []string{"0/orders/1", "1/orders/2", "2/orders/3", "0/orders/4", "0/orders/5"} {
+		c.call(get("/accounts/" + path))
+	}
+	assert.Equal(t, 1, c.repeat(1, get("/accounts/3/orders/6")))
+	assert.Equal(t, unsent, c.call(get("/accounts/0/orders/7")))
+}
+
+func TestAccountsWhoseCountsAgreedByChanceDoNotSpeakForNewOnes(t *testing.T) {
+	c := newClient(counters(20, func(c Call) string { return strings.Split(c.Path, "/")[2] }))
+	for _, path := range []string{"1/orders/10", "2/orders/20", "1/orders/11", "1/orders/12", "1/orders/13", "1/orders/14", "3/orders/30"} {
+		c.call(get("/accounts/" + path))
+	}
+	for i := range 15 {
+		c.call(get(fmt.Sprint("/accounts/1/orders/", 100+i)))
+	}
+	assert.NotEqual(t, unsent, c.call(get("/accounts/4/orders/54")))
+}
+
 func TestAFewRefusedItemsDoNotSpeakForSiblingsThatAreServed(t *testing.T) {
 	c := newClient(pausing(under("/orders/busy")))
 	for i := range 5 {
