@@ -133,8 +133,8 @@ func (x *exchange) absorbPause(a *account, end gate.Time) {
 		a.pause.Extend(end)
 		return
 	}
-	for _, l := range m.All() {
-		if l.Learned != nil && l.Pause.Until.Sub(end).Abs() <= gate.ProbeGap {
+	for _, l := range m.Hidden() {
+		if l.Pause.Until.Sub(end).Abs() <= gate.ProbeGap {
 			return // the lessons have said which calls it covers
 		}
 	}

@@ -33,8 +33,8 @@ func (x *exchange) addLessons(now gate.Time) {
 }
 
 func (m *Member) hiddenLimits(now gate.Time) (notes []lessonNote) {
-	for _, l := range m.Reach.All() {
-		if l.Learned == nil || len(l.In) == 0 {
+	for _, l := range m.Reach.Hidden() {
+		if len(l.In) == 0 {
 			continue
 		}
 		if lesson := l.Learned.Lesson(now); lesson.Rate > 0 || lesson.Cap > 0 || l.Pause.Until > now {

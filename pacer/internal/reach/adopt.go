@@ -25,7 +25,7 @@ func (m *Map) AdoptReported(stated gate.Limit, model string, counter uint64, now
 
 // AdoptLearned returns the hidden limit that covers a kind of call, making one if none is known to.
 func (m *Map) AdoptLearned(k *Kind) *Limit {
-	l, certainty := m.hidden().nearest(k)
+	l, certainty := family(m.Hidden()).nearest(k)
 	if certainty == Exempt || certainty == Guessed && len(l.In) > 0 {
 		l = m.add(&Limit{Learned: new(learned.Limit), Within: Everything()})
 	}

@@ -106,7 +106,8 @@ func (m *Map) Size() (n int) {
 	return n
 }
 
-func (m *Map) hidden() family { return m.families[0] }
+// Hidden returns the limits that are known only from refusals. The caller must not change the slice.
+func (m *Map) Hidden() []*Limit { return m.families[0] }
 
 // BlockedUntil is the end of the longest pause or spent budget.
 func (m *Map) BlockedUntil(now gate.Time) gate.Time {
@@ -125,7 +126,7 @@ func (m *Map) Forget() {
 	version, gates := m.StepsVersion, m.GatesVersion
 	*m = NewMap()
 	m.StepsVersion, m.GatesVersion = version, gates
-	m.noteGate(m.hidden()[0])
+	m.noteGate(m.Hidden()[0])
 }
 
 // familyOf returns the index of the counters that go by a name, or -1.

@@ -122,7 +122,7 @@ func (m *Map) blame(a *Answer, wait time.Duration) *Limit {
 	} else if m.PerModel {
 		within = within.fix(a.Kind, featureModel)
 	}
-	l, certainty := m.hidden().nearest(a.Kind)
+	l, certainty := family(m.Hidden()).nearest(a.Kind)
 	if certainty == Known && a.Previous != 0 && a.Previous < l.lastGuessSent && l.lastGuessSent < a.Sent.Tick {
 		// Another kind was served between two refusals of this request, which is as good as a test.
 		if served, _ := l.of(&l.lastGuess); served == Guessed {
@@ -131,10 +131,10 @@ func (m *Map) blame(a *Answer, wait time.Duration) *Limit {
 		}
 	}
 	if certainty != Known {
-		agreeing := slices.IndexFunc(m.hidden(), func(other *Limit) bool { return other.Within.equal(&within) && other.agrees(wait, now) })
+		agreeing := slices.IndexFunc(m.Hidden(), func(other *Limit) bool { return other.Within.equal(&within) && other.agrees(wait, now) })
 		switch {
 		case agreeing >= 0:
-			l = m.hidden()[agreeing]
+			l = m.Hidden()[agreeing]
 		case certainty == Exempt || l.refusing(now) || len(l.In) > 0 && !l.Within.equal(&within):
 			l = m.add(&Limit{Learned: new(learned.Limit)})
 		}
